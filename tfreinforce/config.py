@@ -67,10 +67,16 @@ class Options(Checked):
     )
     scale_advantages: bool = setting(True, switch, "Divide A by its running root mean square.")
     value_steps: int = setting(4, whole(0), "Gradient steps of the value baseline per update.")
+    value_lambda: float | None = setting(
+        None, optional(number(0, 1)), "The λ of the value baseline's targets; gae_lambda if unset."
+    )
+    value_activation: str = setting(
+        "tanh", one_of("tanh", "relu"), "Of the built-in value network's layers: tanh or relu."
+    )
     value_optimizer: str = setting("kfac", text, "The name of the value baseline's optimiser.")
     value_learning_rate: float = setting(2e-3, number(0), "The value baseline's step size.")
     hidden_sizes: tuple[int, ...] = setting(
-        (64, 64), sizes, "Widths of the built-in networks' tanh layers."
+        (64, 64), sizes, "Widths of the built-in networks' layers."
     )
     initial_std: float = setting(
         0.6, number(0.01, 10), "Spread of Box actions at the start, as a share of half their range."
@@ -89,12 +95,17 @@ class Options(Checked):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not self.bootstraps and (self.horizon is not None or self.gae_lambda < 1):
-            name = "gae_lambda below 1" if self.horizon is None else "horizon"
-            raise InputError(
-                f'{name} needs baseline="value" and returns="to-go", '
-                f'got baseline="{self.baseline}" and returns="{self.returns}".'
-            )
+        bootstrapping = {
+            "horizon": self.horizon is not None,
+            "gae_lambda below 1": self.gae_lambda < 1,
+            "value_lambda below 1": self.value_lambda not in (None, 1),
+        }
+        for name, used in bootstrapping.items():
+            if used and not self.bootstraps:
+                raise InputError(
+                    f'{name} needs baseline="value" and returns="to-go", '
+                    f'got baseline="{self.baseline}" and returns="{self.returns}".'
+                )
         if self.value_network is not None and self.baseline != "value":
             raise InputError(f'value_network needs baseline="value", got "{self.baseline}".')
 

@@ -55,8 +55,10 @@ def test_the_preset_yields_to_the_user():
     assert (longer.settings.target_return, longer.options.decay_steps) == (None, 1_000_000)
     assert layered(PRESET, {"steps": 9, "target_return": 7}).settings.target_return == 7
     assert layered(PRESET, {"seconds": 9}).settings.steps is None
-    textbook = layered(PRESET, {"baseline": "none"}).options
-    assert (textbook.horizon, textbook.gae_lambda) == (None, 1)
+    textbook = layered(PRESET | {"value_lambda": 0.98}, {"baseline": "none"}).options
+    assert (textbook.horizon, textbook.gae_lambda, textbook.value_lambda) == (None, 1, None)
+    with pytest.raises(InputError, match="value_lambda below 1 needs"):
+        layered(PRESET, {"baseline": "none", "value_lambda": 0.98})
 
 
 @pytest.mark.parametrize("name", preset_names())

@@ -48,6 +48,7 @@ def saved(tmp_path):
         dict,
         lambda: {"optimizer": "kfac", "horizon": 8, "decay_steps": 2000, "recurrent": "gru"},
         lambda: {"optimizer": "muon", "baseline": "mean"},
+        lambda: {"gae_lambda": 0.8, "value_lambda": 0.98, "value_activation": "relu"},
         lambda: {
             "network": small_network,
             "value_network": functional_network,

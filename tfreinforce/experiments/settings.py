@@ -85,7 +85,8 @@ KINDS = (RunSettings, Options)
 def layered(preset: Mapping[str, Any], given: Mapping[str, Any]) -> RunConfig:
     """What the user gave, over as much of the preset as goes with it."""
     values = {**preset, **given}
-    unset = {"horizon", "gae_lambda"}  # A preset's, if the chosen returns or baseline forbid them.
+    # A preset's are dropped if the chosen returns or baseline forbid them.
+    unset = {"horizon", "gae_lambda", "value_lambda"}
     if not RunConfig.of({k: v for k, v in values.items() if k not in unset}).options.bootstraps:
         values = {k: v for k, v in values.items() if k in given or k not in unset}
     config = restopped(RunConfig.of(values), given)

@@ -66,16 +66,18 @@ class History:
 
 
 def credit(
-    experience: Experience, options: Options, values: np.ndarray, next_values: np.ndarray
+    experience: Experience,
+    options: Options,
+    gae_lambda: float,
+    values: np.ndarray,
+    next_values: np.ndarray,
 ) -> np.ndarray:
     """Each step's return. `next_values` are those of `experience.next_observations`."""
     rewards, lengths, gamma = experience.rewards, experience.lengths, options.gamma
     if options.bootstraps:
         final_values = np.zeros(len(lengths))
         final_values[experience.continues] = next_values
-        return returns.lambda_returns(
-            rewards, lengths, gamma, options.gae_lambda, values, final_values
-        )
+        return returns.lambda_returns(rewards, lengths, gamma, gae_lambda, values, final_values)
     if options.returns == "to-go":
         return returns.rewards_to_go(rewards, lengths, gamma)
     if options.returns == "episode":

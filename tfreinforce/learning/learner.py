@@ -64,7 +64,9 @@ class Learner:
         baseline = next_values = np.zeros(len(experience.rewards))
         if self.value:
             baseline, next_values, value_inputs = self.value.estimate(experience, history.returns)
-        returns = credit(experience, options, baseline, next_values)
+        returns = targets = credit(experience, options, options.gae_lambda, baseline, next_values)
+        if options.value_lambda is not None:
+            targets = credit(experience, options, options.value_lambda, baseline, next_values)
         if options.baseline == "mean":
             baseline = history.mean_baseline(returns, lengths)
         advantages = returns - baseline
@@ -72,13 +74,13 @@ class Learner:
         pace = max(MIN_PACE, 1 - self.steps / (options.decay_steps or math.inf))
         scaled = history.scaled(advantages) if options.scale_advantages else advantages
         loss, entropy, kl, gradient_norm = self._step_policy(experience, scaled, pace)
-        history.add(returns, advantages, lengths)
+        history.add(targets, advantages, lengths)
         if self.value:
-            self.value.fit(value_inputs, returns, history.returns, self.generator, pace)
+            self.value.fit(value_inputs, targets, history.returns, self.generator, pace)
         self.steps += len(returns)
         self.updates += 1
 
-        episodes, spread = experience.episodes, returns.var()
+        episodes, spread = experience.episodes, targets.var()
         return UpdateStats(
             steps=len(returns),
             episodes=len(episodes),
@@ -88,7 +90,9 @@ class Learner:
             entropy=entropy,
             kl=kl,
             gradient_norm=gradient_norm,
-            explained_variance=float(1 - advantages.var() / spread) if spread else math.nan,
+            explained_variance=float(1 - (targets - baseline).var() / spread)
+            if spread
+            else math.nan,
         )
 
     def wait(self) -> None:

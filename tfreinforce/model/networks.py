@@ -57,10 +57,13 @@ class Linear(keras.layers.Layer):
 
 
 class DefaultBody(keras.layers.Layer):
-    """Two convolutions for each picture, then tanh layers over those and the vector."""
+    """Two convolutions for each picture, then dense layers over those and the vector."""
 
-    def __init__(self, encoder: Encoder, hidden_sizes: Sequence[int], extra: int) -> None:
+    def __init__(
+        self, encoder: Encoder, hidden_sizes: Sequence[int], activation: str, extra: int
+    ) -> None:
         super().__init__(name="body")
+        self._activation = keras.activations.get(activation)
         first_picture = len(encoder.shapes) - encoder.pictures
         self.width = extra + sum(map(math.prod, encoder.shapes[:first_picture]))
         self.convolutions = [_convolutions(shape) for shape in encoder.shapes[first_picture:]]
@@ -77,7 +80,7 @@ class DefaultBody(keras.layers.Layer):
         parts = [*features[:first_picture], *(net(picture) for net, picture in pairs), *extra]
         hidden = tf.concat(list(map(flatten, parts)), 1)
         for linear in self.linears:
-            hidden = tf.tanh(linear.call(hidden))
+            hidden = self._activation(linear.call(hidden))
         return hidden
 
 
@@ -107,11 +110,16 @@ class UserBody(keras.layers.Layer):
 
 
 def make_body(
-    network: Any, option: str, encoder: Encoder, hidden_sizes: Sequence[int], extra: int = 0
+    network: Any,
+    option: str,
+    encoder: Encoder,
+    hidden_sizes: Sequence[int],
+    activation: str = "tanh",
+    extra: int = 0,
 ) -> DefaultBody | UserBody:
     """A layer from features, and `extra` more columns, to a vector of its `width`."""
     if network is None:
-        return DefaultBody(encoder, hidden_sizes, extra)
+        return DefaultBody(encoder, hidden_sizes, activation, extra)
     return UserBody(network, option, list(map(tuple, encoder.shapes)), extra)
 
 

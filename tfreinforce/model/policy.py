@@ -94,6 +94,7 @@ class ValueNetwork(keras.Model):
             "value_network",
             policy.encoder,
             options.hidden_sizes,
+            options.value_activation,
             extra=policy.interface.state_size,
         )
         self.head = Linear(self.body.width, 1, gain=0)
