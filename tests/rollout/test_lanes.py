@@ -91,6 +91,7 @@ def test_is_success_is_read_from_the_last_info(mode):
     assert batches(env, 1)[0].successes.tolist() == [mode is None, 1]
 
 
+@pytest.mark.filterwarnings("error:EnvPool seeds")
 def test_envpool_trains_and_repeats():
     pytest.importorskip("envpool")
     recipe = Recipe("CartPole-v1", envpool=True)

@@ -104,8 +104,6 @@ class Recipe:
                 raise InputError(
                     f"EnvPool has no {spec.id}, or wrappers were given: it takes none."
                 )
-            # It ignores reset(seed=), so the seed goes in here.
-            warnings.filterwarnings("ignore", "EnvPool seeds are fixed")
             with warnings.catch_warnings(action="ignore"):  # About its own float64 bounds.
                 return envpool.make_gymnasium(spec.id, num_envs=lanes, seed=seed, **self.args)
         if not self.is_vectorised(spec):
