@@ -1,6 +1,7 @@
 """What is learned, rather than how fast. Nothing here is timed, so runs share the machine."""
 
 import statistics
+from collections.abc import Iterable
 
 from sides import HERE, command, ours
 from suites import Rows, each, seeds, solved, spread
@@ -16,28 +17,31 @@ RL_ZOO = {  # Greedy returns of PPO, as RL Baselines3 Zoo publishes them.
     "BipedalWalker-v3": 288,
     "Swimmer-v5": 282,
 }
-UNSEEN = {  # Tasks that had no say in the general settings, and the steps for each.
-    "InvertedDoublePendulum-v5": 200_000,
-    "Reacher-v5": 200_000,
-    "FrozenLake8x8-v1": 500_000,
-}
+UNSEEN = ("InvertedDoublePendulum-v5", "Reacher-v5", "FrozenLake8x8-v1")  # Never tuned on.
 ALONE = ("--workers", 0)
 
 
-def greedy(env: str, count: int, episodes: int, *options: object) -> str:
-    runs = each(lambda seed: command(env, seed, *options, *ALONE, episodes=episodes), seeds(count))
+def trained(env: str, count: int, *options: object) -> list[dict]:
+    return each(lambda seed: command(env, seed, *options, *ALONE, episodes=100), seeds(count))
+
+
+def greedy(runs: list[dict]) -> str:
     return spread([run["greedy"] for run in runs], statistics.fmean)
 
 
-def presets() -> Rows:
-    for env, published in RL_ZOO.items():
+def presets(envs: Iterable[str] = RL_ZOO) -> Rows:
+    for env in envs:
         budget = load_preset(env)["steps"]
-        yield f"{env}, {budget:,} steps", greedy(env, 2, 100, "--steps", budget), str(published), ""
+        runs = trained(env, 4, "--steps", budget)
+        yield f"{env}, {budget:,} steps", greedy(runs), str(RL_ZOO[env]), ""
 
 
 def unseen() -> Rows:
-    for env, steps in UNSEEN.items():
-        yield f"{env}, {steps:,} steps", greedy(env, 2, 100, "--steps", steps), "", ""
+    for env in UNSEEN:
+        runs = trained(env, 2)
+        yield f"{env}: solved", solved(runs), "", ""
+        yield f"{env}: steps", spread([run["steps"] for run in runs]), "", ""
+        yield f"{env}: greedy return", greedy(runs), "", ""
 
 
 def monte_carlo() -> Rows:

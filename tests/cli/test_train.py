@@ -169,6 +169,12 @@ def test_a_mistake_gets_one_line_and_leaves_no_run(words, message, tmp_path):
     assert not list(tmp_path.glob("runs/*/*.*[lv]"))
 
 
+def test_the_cliff_is_crossed_with_no_preset():
+    # With too little exploration, the policy keeps clear of the cliff and never finds the goal.
+    command("train", "CliffWalking-v1", "--out", "run", *SHORT, 200_000)
+    assert summary("run")["mean_return"] > -20
+
+
 def test_a_missing_extra_names_itself(monkeypatch):
     monkeypatch.setitem(sys.modules, "envpool", None)
     assert 'pip install ".[envpool]"' in command("train", "CartPole-v1", "--envpool", code=1)

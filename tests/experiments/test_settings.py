@@ -2,6 +2,7 @@ import pytest
 
 from tfreinforce import InputError
 from tfreinforce.config import Options
+from tfreinforce.experiments.planning import plan_run
 from tfreinforce.experiments.settings import RunConfig, layered, read_toml, write_toml
 from tfreinforce.presets import load_preset, preset_names
 
@@ -59,6 +60,21 @@ def test_the_preset_yields_to_the_user():
     assert (textbook.horizon, textbook.gae_lambda, textbook.value_lambda) == (None, 1, None)
     with pytest.raises(InputError, match="value_lambda below 1 needs"):
         layered(PRESET, {"baseline": "none", "value_lambda": 0.98})
+
+
+@pytest.mark.parametrize(
+    ("env", "use_preset", "tabular"),
+    [
+        ("FrozenLake-v1", True, True),
+        ("Blackjack-v1", False, True),
+        ("Blackjack-v1", True, False),
+        ("CartPole-v1", False, False),
+    ],
+)
+def test_the_spaces_decide_where_no_preset_does(env, use_preset, tabular):
+    config, _ = plan_run({"env": env}, use_preset)
+    assert config.options.learning_rate == load_preset(None, tabular)["learning_rate"]
+    assert load_preset(None, tabular=True)["learning_rate"] < load_preset(None)["learning_rate"]
 
 
 @pytest.mark.parametrize("name", preset_names())

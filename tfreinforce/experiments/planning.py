@@ -7,6 +7,7 @@ from tfreinforce.errors import InputError
 from tfreinforce.experiments.settings import RunConfig, RunSettings, layered
 from tfreinforce.presets import load_preset
 from tfreinforce.rollout.interface import Interface
+from tfreinforce.rollout.leaves import ChoiceLeaf
 from tfreinforce.rollout.recipes import Recipe
 from tfreinforce.rollout.sources import EnvSource, check_exportable
 from tfreinforce.system import usable_cores
@@ -25,8 +26,10 @@ def plan_run(given: Mapping[str, Any], use_preset: bool) -> tuple[RunConfig, Env
     recipe = recipe_for(settings)
     source = EnvSource(recipe)
     check_exportable(source.normalizes_outside)
-    Interface(source.observation_space, source.action_space)
-    preset = load_preset(recipe.spec().id if use_preset else None)
+    interface = Interface(source.observation_space, source.action_space)
+    leaves = interface.observations.leaves + interface.actions.leaves
+    tabular = all(isinstance(leaf, ChoiceLeaf) for leaf in leaves)
+    preset = load_preset(recipe.spec().id if use_preset else None, tabular)
     config = layered({"target_return": source.reward_threshold, **preset}, given)
     if config.settings.workers is None:
         workers = min(usable_cores(), config.options.lanes // MIN_LANES_PER_WORKER)

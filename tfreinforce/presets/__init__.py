@@ -1,4 +1,4 @@
-"""Tuned settings as data: `general.toml` for any env, and one file per env id on top of it."""
+"""Tuned settings as data: `general.toml` for any env, and at most one more file on top."""
 
 import tomllib
 from importlib.resources import files
@@ -10,8 +10,14 @@ def preset_names() -> list[str]:
     return sorted(name.removesuffix(".toml") for name in names if name[0].isupper())
 
 
-def load_preset(env_id: str | None) -> dict[str, Any]:
+def load_preset(env_id: str | None, tabular: bool = False) -> dict[str, Any]:
+    """`tabular` says that the env's observations and actions are all discrete."""
+    names = ["general"]
+    if env_id in preset_names():
+        names.append(env_id)
+    elif tabular:
+        names.append("tabular")
     values: dict[str, Any] = {}
-    for name in ["general", *([env_id] if env_id in preset_names() else [])]:
+    for name in names:
         values |= tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text("utf-8"))
     return values
