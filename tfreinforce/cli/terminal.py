@@ -1,10 +1,13 @@
 """What reaches the terminal: one line for an error or a warning, and none of TensorFlow's noise."""
 
+import gc
 import os
 import shlex
 import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -60,10 +63,24 @@ def _ignore(number: int, frame: object) -> None:
 def import_tensorflow() -> None:
     """Its start-up messages are dropped. A failure still raises."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with uninterrupted(), silenced():
+    with uninterrupted(), silenced(), _uncollected():
         import_module("tfreinforce.model")
         import_module("tfreinforce.experiments.running")
         import_module("tensorflow").config.list_logical_devices()
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Keep the garbage collector off TensorFlow's modules, which live as long as the process.
+    Searching them as they load, while tracing and at exit takes longer than a short run."""
+    first = "tensorflow" not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        if first:
+            gc.freeze()
+        gc.enable()
 
 
 def note(message: str) -> None:
