@@ -1,6 +1,7 @@
 """Real processes, and real signals."""
 
 import csv
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,8 +10,9 @@ import time
 import numpy as np
 import pytest
 
-from tests.support import command, weights
+from tests.support import ROOT, command, weights
 from tfreinforce import ReinforceAgent
+from tfreinforce.experiments.folder import RunFolder
 
 TRAIN = "train LunarLander-v3 --seed 0 --steps 30000 --checkpoint-every 4000 --workers 2 --out"
 # Sends a signal to its own process in the middle of writing the third checkpoint.
@@ -78,3 +80,15 @@ def test_an_interrupted_run_is_saved_and_exported(number, moment, tmp_path):
     assert ReinforceAgent.load(run).steps == int(rows(run)[-1]["steps"]) < 30_000
     command("resume", run)
     assert [int(row["update"]) for row in rows(run)] == list(range(1, len(rows(run)) + 1))
+
+
+def test_a_run_from_release_0_1_repeats_and_resumes_with_its_own_settings(tmp_path):
+    old = RunFolder(shutil.copytree(ROOT / "tests/fixtures/run-0.1", tmp_path / "old"))
+    command("train", "--config", old.config, "--out", tmp_path / "again")
+    again = RunFolder(tmp_path / "again").read_config()
+    assert again == old.read_config()
+    assert (again.options.value_lambda, again.options.value_activation) == (None, "tanh")
+    rows = old.metrics.read_text().splitlines()
+    command("resume", old.path, "--steps", 1000)
+    assert old.metrics.read_text().splitlines()[:-1] == rows
+    assert ReinforceAgent.load(old.path).steps == 3 * 384

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from tfreinforce.errors import InputError
+from tfreinforce.experiments.folder import RunFolder
 from tfreinforce.experiments.settings import option_fields, read_toml
 from tfreinforce.fields import switch
 
@@ -81,6 +82,8 @@ def given_values(config: Path | None, env_args: dict[str, Any], **typed: Any) ->
     if config and not config.is_file():
         raise InputError(f"There is no file {config}.")
     values = read_toml(config) if config else {}
+    if config and config == (run := RunFolder(config.parent)).config and run.metrics.exists():
+        values = run.read_config().as_dict()  # Complete, so that no preset adds to it.
     if env_args and isinstance(values.get("env_args", {}), dict):
         values["env_args"] = values.get("env_args", {}) | env_args
     return values | {name: value for name, value in typed.items() if value not in (None, ())}
