@@ -22,24 +22,23 @@ def main(names: tuple[str, ...], curves: Path | None) -> None:
         print(f"\n## {name}\n\n| | tfreinforce | peer | ratio |\n|---|---|---|---|", flush=True)
         for row in SUITES[name]():
             print("| " + " | ".join(row) + " |", flush=True)
-        if curves and suites.CURVES:
-            draw(suites.CURVES, curves / f"{name}-race.png")
-        suites.CURVES.clear()
+        if suites.CURVES:
+            env, sides = suites.CURVES.popitem()
+            if curves:
+                draw(env, sides, curves / f"{name}-race.png")
 
 
-def draw(races: dict[str, dict[str, list]], path: Path) -> None:
+def draw(env: str, sides: dict[str, list], path: Path) -> None:
     """One line for each run."""
-    figure = Figure(figsize=(2.5 + 3.2 * len(races), 3.2), dpi=90, layout="constrained")
-    for axes, (env, sides) in zip(
-        figure.subplots(1, len(races), squeeze=False)[0], races.items(), strict=True
-    ):
-        for colour, (side, curves) in enumerate(sides.items()):
-            for index, curve in enumerate(curves):
-                label = None if index else NAMES.get(side, side)
-                axes.plot(*np.array(curve).T, f"C{colour}", linewidth=0.9, alpha=0.8, label=label)
-        axes.set(title=env, xlabel="env steps", ylabel="mean of the last 100 returns")
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.spines[["top", "right"]].set_visible(False)
+    figure = Figure(figsize=(5.7, 3.2), dpi=90, layout="constrained")
+    axes = figure.subplots()
+    for colour, (side, curves) in enumerate(sides.items()):
+        for index, curve in enumerate(curves):
+            label = None if index else NAMES.get(side, side)
+            axes.plot(*np.array(curve).T, f"C{colour}", linewidth=0.9, alpha=0.8, label=label)
+    axes.set(title=env, xlabel="env steps", ylabel="mean of the last 100 returns")
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
     figure.savefig(path)
 

@@ -83,19 +83,30 @@ def cartpole() -> Rows:
     )
 
 
-def mujoco() -> Rows:
+def mujoco(env: str) -> Rows:
     """The first seed is timed. Two more, for their returns only, then share the machine."""
-    for env in ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"):
-        work = (env, float("inf"), 1_000_000, "--steps", 1_000_000)
-        runs = {side: [solve(side, FIRST_SEED, *work)] for side in ("ours", "sb3")}
-        for key in ("seconds", "process_seconds"):
-            yield compare(f"{env}: {key.replace('_', ' ')}", key, runs["ours"], runs["sb3"])
-        for side, own in runs.items():
-            own += each(lambda seed, s=side, w=work: solve(s, seed, *w), seeds(3)[1:])
-        CURVES[env] = {side: [run["curve"] for run in own] for side, own in runs.items()}
-        a, b = ([run["mean_return"] for run in own] for own in runs.values())
-        mean = statistics.fmean
-        yield f"{env}: mean return", spread(a, mean), spread(b, mean), f"{mean(a) / mean(b):.2f}×"
+    work = (env, float("inf"), 1_000_000, "--steps", 1_000_000)
+    runs = {side: [solve(side, FIRST_SEED, *work)] for side in ("ours", "sb3")}
+    for key in ("seconds", "process_seconds"):
+        yield compare(key.replace("_", " "), key, runs["ours"], runs["sb3"])
+    for side, own in runs.items():
+        own += each(lambda seed, side=side: solve(side, seed, *work), seeds(3)[1:])
+    CURVES[env] = {side: [run["curve"] for run in own] for side, own in runs.items()}
+    a, b = ([run["mean_return"] for run in own] for own in runs.values())
+    mean = statistics.fmean
+    yield "mean return", spread(a, mean), spread(b, mean), f"{mean(a) / mean(b):.2f}×"
+
+
+def hopper() -> Rows:
+    return mujoco("Hopper-v5")
+
+
+def halfcheetah() -> Rows:
+    return mujoco("HalfCheetah-v5")
+
+
+def walker2d() -> Rows:
+    return mujoco("Walker2d-v5")
 
 
 def throughput() -> Rows:
@@ -171,7 +182,9 @@ SUITES = {
     for suite in (
         lander,
         cartpole,
-        mujoco,
+        hopper,
+        halfcheetah,
+        walker2d,
         throughput,
         kinds,
         deployment,
