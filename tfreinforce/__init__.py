@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from tfreinforce.agent import ReinforceAgent
     from tfreinforce.deploy.loading import load_policy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["InputError", "ReinforceAgent", "ReinforceError", "TrainingError", "load_policy"]
 
 # Imported on first use: workers, `--help` and TFLite policies must start without TensorFlow.
