@@ -1,7 +1,6 @@
 """What is learned, rather than how fast. Nothing here is timed, so runs share the machine."""
 
 import statistics
-from collections.abc import Iterable
 
 from sides import HERE, command, ours
 from suites import Rows, each, seeds, solved, spread
@@ -29,11 +28,11 @@ def greedy(runs: list[dict]) -> str:
     return spread([run["greedy"] for run in runs], statistics.fmean)
 
 
-def presets(envs: Iterable[str] = RL_ZOO) -> Rows:
-    for env in envs:
+def presets() -> Rows:
+    for env, published in RL_ZOO.items():
         budget = load_preset(env)["steps"]
         runs = trained(env, 4, "--steps", budget)
-        yield f"{env}, {budget:,} steps", greedy(runs), str(RL_ZOO[env]), ""
+        yield f"{env}, {budget:,} steps", greedy(runs), str(published), ""
 
 
 def unseen() -> Rows:

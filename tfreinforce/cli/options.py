@@ -81,12 +81,18 @@ def given_values(config: Path | None, env_args: dict[str, Any], **typed: Any) ->
     """The file's options, with those typed over them."""
     if config and not config.is_file():
         raise InputError(f"There is no file {config}.")
-    values = read_toml(config) if config else {}
-    if config and config == (run := RunFolder(config.parent)).config and run.metrics.exists():
-        values = run.read_config().as_dict()  # Complete, so that no preset adds to it.
+    values = _read_config(config) if config else {}
     if env_args and isinstance(values.get("env_args", {}), dict):
         values["env_args"] = values.get("env_args", {}) | env_args
     return values | {name: value for name, value in typed.items() if value not in (None, ())}
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """A run's own config comes with every option filled in, so that no preset adds to it."""
+    run = RunFolder(path.parent)
+    if path == run.config and run.metrics.exists():
+        return run.read_config().as_dict()
+    return read_toml(path)
 
 
 def _option(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:

@@ -80,7 +80,7 @@ class Learner:
         self.steps += len(returns)
         self.updates += 1
 
-        episodes, spread = experience.episodes, targets.var()
+        episodes, spread, errors = experience.episodes, targets.var(), targets - baseline
         return UpdateStats(
             steps=len(returns),
             episodes=len(episodes),
@@ -90,9 +90,7 @@ class Learner:
             entropy=entropy,
             kl=kl,
             gradient_norm=gradient_norm,
-            explained_variance=float(1 - (targets - baseline).var() / spread)
-            if spread
-            else math.nan,
+            explained_variance=float(1 - errors.var() / spread) if spread else math.nan,
         )
 
     def wait(self) -> None:

@@ -30,12 +30,11 @@ class EnvSource:
         self.is_vectorised = False  # Its lanes step together, so that splitting them gains nothing.
         if isinstance(env, Recipe):
             self.recipe = env
-        self._pooled = bool(self.recipe and self.recipe.envpool)
         if self.recipe:
             spec = self.recipe.spec()  # It travels to workers, where the id may be unregistered.
             self._make = partial(self.recipe.make, spec)
             self._make_vector = partial(self.recipe.make_vector, spec)
-            self.is_vectorised = self._pooled or self.recipe.is_vectorised(spec)
+            self.is_vectorised = self.recipe.envpool or self.recipe.is_vectorised(spec)
         elif isinstance(env, AnyEnv):
             self.given = env
         else:
@@ -82,7 +81,7 @@ class EnvSource:
             envs: list[Any] = [env, *(other for other in more if other is not env)]
             opened = EnvLanes(envs, interface, owned=self.given is None)
         # EnvPool took its seed when it was made, and warns of another.
-        opened.reset(None if self._pooled else seed)
+        opened.reset(None if self.recipe and self.recipe.envpool else seed)
         return opened
 
     def detached(self) -> "EnvSource":
