@@ -8,7 +8,20 @@ import pytest
 from tests.support import ROOT, python
 
 LAYERS = [
-    *("errors", "system", "fields", "config", "presets", "rollout", "model", "learning"),
+    *(
+        "errors",
+        "system",
+        "fields",
+        "config",
+        "presets",
+        "spaces",
+        "envs",
+        "acting",
+        "rollout",
+        "workers",
+        "model",
+        "learning",
+    ),
     *("runs", "deploy", "experiments", "agent", "cli", "__main__"),
 ]
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from tests.envs import Masked, OneShot, Recall
 from tests.support import play_episode
+from tests.toy_envs import Masked, OneShot, Recall
 from tfreinforce import ReinforceAgent
 
 NOTHING, TWO = spaces.Discrete(1), spaces.Discrete(2)

@@ -12,11 +12,11 @@ from gymnasium import spaces
 import tfreinforce.model  # noqa: F401 (settles Keras's backend before TensorFlow imports Keras)
 from tfreinforce.config import Options, StopRules
 from tfreinforce.deploy.export import export_policy
+from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
 from tfreinforce.learning.learner import UpdateStats
 from tfreinforce.model.policy import Policy
 from tfreinforce.rollout.memory import Memory
-from tfreinforce.rollout.sources import EnvSource
 from tfreinforce.runs.checkpoints import load_checkpoint, save_checkpoint
 from tfreinforce.runs.display import progress_display
 from tfreinforce.runs.evaluation import Evaluation

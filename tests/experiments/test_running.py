@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from tests.envs import OneShot
 from tests.support import TWO
+from tests.toy_envs import OneShot
 from tfreinforce import ReinforceAgent
 from tfreinforce.experiments.running import _choose_policy
 

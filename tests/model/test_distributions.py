@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support import ZERO, make_agent, shake
 from tfreinforce.model.distributions import ClippedNormal
-from tfreinforce.rollout.spaces import Layout
+from tfreinforce.spaces.layout import Layout
 
 INF = np.inf
 

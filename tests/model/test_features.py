@@ -5,7 +5,7 @@ from gymnasium import spaces
 
 from tests.support import make_agent
 from tfreinforce.model.features import Encoder
-from tfreinforce.rollout.spaces import Layout
+from tfreinforce.spaces.layout import Layout
 
 
 def encode(space, value):

@@ -11,8 +11,8 @@ import pytest
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
 
-from tests.envs import Counter
 from tests.support import ZERO, make_agent, play_episode, shake, weights
+from tests.toy_envs import Counter
 from tfreinforce import InputError, ReinforceAgent
 
 
@@ -157,7 +157,7 @@ def test_an_agent_trained_with_masks_wants_one():
 
 
 def test_the_memory_has_a_limit(monkeypatch):
-    monkeypatch.setattr("tfreinforce.rollout.recorder.MAX_STEPS", 2)
+    monkeypatch.setattr("tfreinforce.rollout.buffer.MAX_STEPS", 2)
     agent = make_agent()
     for _ in range(2):
         agent.remember(ZERO, 0, 1)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
 
-from tests.envs import Counter
 from tests.support import ROOT, make_agent, play_episode, python, weights
+from tests.toy_envs import Counter
 from tfreinforce import InputError, ReinforceAgent
 from tfreinforce.config import StopRules
 from tfreinforce.runs.evaluation import Evaluation

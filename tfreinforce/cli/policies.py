@@ -33,7 +33,7 @@ def playing_options(command: Command) -> Command:
 @playing_options
 def evaluate(episodes: int, as_json: bool, sample: bool, seed: int, **where: Any) -> None:
     """Score the run, checkpoint or export at PATH on fresh episodes."""
-    from tfreinforce.rollout.sources import EnvSource
+    from tfreinforce.envs.sources import EnvSource
     from tfreinforce.runs import evaluation
 
     stored = _open(seed=seed, **where)

@@ -12,9 +12,9 @@ from tfreinforce.cli.terminal import command_line, import_tensorflow, note, was_
 from tfreinforce.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
+    from tfreinforce.envs.sources import EnvSource
     from tfreinforce.experiments.folder import RunFolder
     from tfreinforce.experiments.settings import RunConfig
-    from tfreinforce.rollout.sources import EnvSource
 
 TRIAL_STEPS = 100_000
 
@@ -58,10 +58,10 @@ def resume(path: Path, **typed: Any) -> None:
 
     --steps is the new total.
     """
+    from tfreinforce.envs.sources import EnvSource
     from tfreinforce.experiments.folder import RunFolder
     from tfreinforce.experiments.planning import recipe_for
     from tfreinforce.experiments.settings import restopped
-    from tfreinforce.rollout.sources import EnvSource
 
     folder = RunFolder(path)
     config = restopped(folder.read_config(), given_values(None, {}, **typed))

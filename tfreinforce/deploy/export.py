@@ -8,10 +8,10 @@ from tfreinforce.deploy.runtimes import RUNTIMES
 from tfreinforce.deploy.signatures import Signatures
 from tfreinforce.deploy.verification import verify
 from tfreinforce.deploy.writers import WRITERS
+from tfreinforce.envs.description import describe
+from tfreinforce.envs.sources import check_exportable
 from tfreinforce.errors import ExportError, InputError, ReinforceError, suggestion
 from tfreinforce.model.compiling import quiet_converter
-from tfreinforce.rollout.recipes import describe
-from tfreinforce.rollout.sources import check_exportable
 from tfreinforce.runs.description import describe_agent
 from tfreinforce.runs.state import AgentState
 from tfreinforce.system import uninterrupted

@@ -4,11 +4,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from tfreinforce.acting.actor import Actor
 from tfreinforce.deploy.manifest import format_of
 from tfreinforce.deploy.runtimes import RUNTIMES, Runtime
+from tfreinforce.envs.description import describe
 from tfreinforce.errors import InputError, ReinforceError
-from tfreinforce.rollout.actor import Actor
-from tfreinforce.rollout.recipes import describe
 
 
 class LoadedPolicy:

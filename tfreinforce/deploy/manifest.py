@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tfreinforce.rollout.interface import Interface
-from tfreinforce.rollout.leaves import Leaf
-from tfreinforce.rollout.spaces import Layout, space_from_json
 from tfreinforce.runs.archive import check_format
+from tfreinforce.spaces.interface import Interface
+from tfreinforce.spaces.layout import Layout, space_from_json
+from tfreinforce.spaces.leaves import Leaf
 
 FORMAT = 1
 FORMATS = ("savedmodel", "tflite", "onnx")

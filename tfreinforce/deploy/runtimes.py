@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tfreinforce.acting.engines import LiteRT
 from tfreinforce.deploy.manifest import FILE_NAME, IN_SAVEDMODEL, Manifest, read_manifest
 from tfreinforce.errors import require
-from tfreinforce.rollout.engines import LiteRT
-from tfreinforce.rollout.spaces import Arrays, Maybe
+from tfreinforce.spaces.layout import Arrays, Maybe
 from tfreinforce.system import silenced
 
 

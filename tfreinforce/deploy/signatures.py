@@ -9,7 +9,7 @@ from tfreinforce.deploy.manifest import Manifest
 from tfreinforce.model.distributions import Choices
 from tfreinforce.model.features import flatten
 from tfreinforce.model.policy import Policy
-from tfreinforce.rollout.spaces import Arrays
+from tfreinforce.spaces.layout import Arrays
 
 Named = dict[str, tf.Tensor]
 

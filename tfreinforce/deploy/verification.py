@@ -2,15 +2,15 @@
 
 import numpy as np
 
+from tfreinforce.acting.engines import Engine
+from tfreinforce.acting.noise import Noise
 from tfreinforce.errors import ExportError
 from tfreinforce.model.distributions import MAX_RANGE, float32_bounds
 from tfreinforce.model.features import is_numbers
 from tfreinforce.model.policy import Policy
-from tfreinforce.rollout.engines import Engine
-from tfreinforce.rollout.interface import Interface
-from tfreinforce.rollout.leaves import BoxLeaf, ChoiceLeaf, Leaf
-from tfreinforce.rollout.randomness import Noise
-from tfreinforce.rollout.spaces import Arrays, Maybe
+from tfreinforce.spaces.interface import Interface
+from tfreinforce.spaces.layout import Arrays, Maybe
+from tfreinforce.spaces.leaves import BoxLeaf, ChoiceLeaf, Leaf
 
 TOLERANCE = 1e-5  # Of a continuous action's range.
 TIE = 1e-4  # A discrete choice that this much noise changes may go either way.

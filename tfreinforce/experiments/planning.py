@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tfreinforce.envs.description import Recipe
+from tfreinforce.envs.sources import EnvSource, check_exportable
 from tfreinforce.errors import InputError
 from tfreinforce.experiments.settings import RunConfig, RunSettings, layered
 from tfreinforce.presets import load_preset
-from tfreinforce.rollout.interface import Interface
-from tfreinforce.rollout.leaves import ChoiceLeaf
-from tfreinforce.rollout.recipes import Recipe
-from tfreinforce.rollout.sources import EnvSource, check_exportable
+from tfreinforce.spaces.interface import Interface
+from tfreinforce.spaces.leaves import ChoiceLeaf
 from tfreinforce.system import usable_cores
 
 MIN_LANES_PER_WORKER = 2

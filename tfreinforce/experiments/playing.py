@@ -12,9 +12,9 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
+from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError, require
 from tfreinforce.experiments.stored import Stored
-from tfreinforce.rollout.sources import EnvSource
 from tfreinforce.runs.evaluation import Evaluation, evaluate
 
 MAX_GIF_FPS = 25  # Browsers slow down faster ones.

@@ -9,13 +9,13 @@ from typing import Any
 import tensorflow as tf
 
 from tfreinforce.deploy.export import export_policy
+from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import NotFiniteError, ReinforceError, TrainingError
 from tfreinforce.experiments.folder import RunFolder
 from tfreinforce.experiments.logs import Log
 from tfreinforce.experiments.planning import goal_of
 from tfreinforce.experiments.plots import plot_runs
 from tfreinforce.experiments.settings import RunConfig
-from tfreinforce.rollout.sources import EnvSource
 from tfreinforce.runs.archive import checkpoint_path, checkpoints_in
 from tfreinforce.runs.checkpoints import load_checkpoint, save_checkpoint
 from tfreinforce.runs.display import progress_display

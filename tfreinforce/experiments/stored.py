@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tfreinforce.acting.actor import Actor
 from tfreinforce.deploy.loading import load_policy
 from tfreinforce.deploy.manifest import format_of
+from tfreinforce.envs.description import Recipe, trusted
 from tfreinforce.errors import InputError
 from tfreinforce.experiments.folder import RunFolder
 from tfreinforce.experiments.planning import recipe_for
-from tfreinforce.rollout.actor import Actor
-from tfreinforce.rollout.recipes import Recipe, trusted
 from tfreinforce.runs.archive import is_archive
 
 if TYPE_CHECKING:

@@ -6,15 +6,15 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import StopRules
+from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError, NotFiniteError, require
 from tfreinforce.experiments.settings import RunConfig, write_toml
-from tfreinforce.rollout.interface import Interface
-from tfreinforce.rollout.randomness import derive_seed
-from tfreinforce.rollout.sources import EnvSource
 from tfreinforce.runs.evaluation import format_return
 from tfreinforce.runs.state import AgentState
 from tfreinforce.runs.training import Hooks, Progress, train
+from tfreinforce.spaces.interface import Interface
 
 REPORTS = 10  # Per trial, for pruning and for its score.
 FINALISTS = 3

@@ -15,7 +15,7 @@ from tfreinforce.learning.optimizers import Descent
 from tfreinforce.model.networks import tapping
 from tfreinforce.model.policy import Policy, ValueNetwork
 from tfreinforce.rollout.experience import Experience
-from tfreinforce.rollout.spaces import Arrays
+from tfreinforce.spaces.layout import Arrays
 
 MIN_MINIBATCH = 128
 MAX_CURVATURE_STEPS = 1024

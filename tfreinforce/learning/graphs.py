@@ -12,7 +12,7 @@ from tensorflow.python.eager import context
 from tfreinforce.model.compiling import leaf_specs
 from tfreinforce.model.policy import Policy
 from tfreinforce.rollout.experience import Experience
-from tfreinforce.rollout.interface import Interface
+from tfreinforce.spaces.interface import Interface
 
 MAX_SMALL_WEIGHTS = 200_000
 SCALAR, PER_STEP = tf.TensorSpec([]), tf.TensorSpec([None])

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import Options
 from tfreinforce.errors import NotFiniteError
 from tfreinforce.learning.advantages import History, credit
@@ -19,7 +20,6 @@ from tfreinforce.model.compiling import WeightWatch, leaf_specs
 from tfreinforce.model.networks import seeded, tapping
 from tfreinforce.model.policy import Policy
 from tfreinforce.rollout.experience import Experience
-from tfreinforce.rollout.randomness import derive_seed
 
 MIN_PACE = 0.05  # Step sizes stay at this share after `decay_steps`, so a longer run still learns.
 KL_STEPS = 256  # How many steps the reported KL divergence is measured on.

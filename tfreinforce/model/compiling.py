@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tfreinforce.acting.engines import Program, ProgramEngine
 from tfreinforce.errors import InputError, NotFiniteError
 from tfreinforce.model.networks import UserBody
 from tfreinforce.model.policy import Policy
-from tfreinforce.rollout.engines import Program, ProgramEngine
-from tfreinforce.rollout.leaves import Leaf
-from tfreinforce.rollout.spaces import Arrays
+from tfreinforce.spaces.layout import Arrays
+from tfreinforce.spaces.leaves import Leaf
 from tfreinforce.system import silenced
 
 # LiteRT repacks weights that are inputs at every call, so TensorFlow is faster on large networks.

@@ -10,8 +10,8 @@ from gymnasium import spaces
 from tensorflow_probability import distributions as tfd
 
 from tfreinforce.model.features import flatten, reshape
-from tfreinforce.rollout.leaves import FLOAT32_MAX, BoxLeaf, ChoiceLeaf
-from tfreinforce.rollout.spaces import Layout
+from tfreinforce.spaces.layout import Layout
+from tfreinforce.spaces.leaves import FLOAT32_MAX, BoxLeaf, ChoiceLeaf
 
 FORBIDDEN = -1e9  # A logit. With −inf, entropy and gradients would be NaN.
 MIN_STD = 1e-3  # Of half the range: below it, rounding an action would change its density.

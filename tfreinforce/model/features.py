@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from tfreinforce.rollout.leaves import BoxLeaf, ChoiceLeaf, Leaf
-from tfreinforce.rollout.spaces import Layout
+from tfreinforce.spaces.layout import Layout
+from tfreinforce.spaces.leaves import BoxLeaf, ChoiceLeaf, Leaf
 
 MIN_PICTURE_SIDE = 24
 CLIP = 5.0  # Standard deviations.

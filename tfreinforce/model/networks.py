@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
+from tfreinforce.envs.description import describe, resolve
 from tfreinforce.errors import InputError
 from tfreinforce.model.features import Encoder, flatten
-from tfreinforce.rollout.recipes import describe, resolve
 
 Shape = tuple[int, ...]
 

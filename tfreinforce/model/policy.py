@@ -12,7 +12,7 @@ from tfreinforce.model.distributions import ActionDistribution, raw_spread
 from tfreinforce.model.features import Encoder
 from tfreinforce.model.networks import Linear, make_body
 from tfreinforce.model.recurrence import Recurrence
-from tfreinforce.rollout.interface import Interface
+from tfreinforce.spaces.interface import Interface
 
 Tensors = Sequence[tf.Tensor]
 SPREAD_INPUT = 4.0  # Under Adam, a lone weight would move far more slowly than the means do.

@@ -1,1 +1,1 @@
-"""Playing envs and recording what happens. Imports without TensorFlow."""
+"""Experience, and the two ways of gathering it: the memory and the stepping loop."""

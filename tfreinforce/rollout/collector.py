@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfreinforce.acting.actor import Actor
+from tfreinforce.acting.engines import Program, ProgramEngine
+from tfreinforce.acting.noise import derive_seed
+from tfreinforce.envs.description import describe
+from tfreinforce.envs.lanes import Lanes
+from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import ReinforceError, TrainingError
-from tfreinforce.rollout.actor import Actor
-from tfreinforce.rollout.engines import Program, ProgramEngine
+from tfreinforce.rollout.buffer import Recorder
 from tfreinforce.rollout.experience import Episode, Experience
-from tfreinforce.rollout.interface import Interface
-from tfreinforce.rollout.lanes import Lanes
-from tfreinforce.rollout.randomness import derive_seed
-from tfreinforce.rollout.recipes import describe
-from tfreinforce.rollout.recorder import Recorder
-from tfreinforce.rollout.sources import EnvSource
-from tfreinforce.rollout.spaces import Arrays
+from tfreinforce.spaces.interface import Interface
+from tfreinforce.spaces.layout import Arrays
 
 
 class Player:

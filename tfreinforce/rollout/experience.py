@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfreinforce.rollout.spaces import Arrays
+from tfreinforce.spaces.layout import Arrays
 
 
 class Episode(NamedTuple):

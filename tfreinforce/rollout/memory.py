@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from tfreinforce.acting.actor import Actor, missing_mask
 from tfreinforce.config import Options
+from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.actor import Actor, missing_mask
+from tfreinforce.rollout.buffer import Ending, Recorder, Step, lane_slice, read_rewards
 from tfreinforce.rollout.experience import Experience
-from tfreinforce.rollout.leaves import FLOAT32_MAX
-from tfreinforce.rollout.recorder import Ending, Recorder, Step, lane_slice, read_rewards
-from tfreinforce.rollout.sources import EnvSource
-from tfreinforce.rollout.spaces import Arrays
+from tfreinforce.spaces.layout import Arrays
+from tfreinforce.spaces.leaves import FLOAT32_MAX
 
 # An `act` call: the observation, mask and action objects, each followed by our copy of it.
 Decision = tuple[Any, Arrays, Any, np.ndarray | None, Any, Arrays]

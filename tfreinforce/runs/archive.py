@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from tfreinforce.envs.description import describe
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.recipes import describe
 from tfreinforce.system import atomic_write
 
 FORMAT = 1

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfreinforce.acting.actor import Actor
+from tfreinforce.acting.noise import derive_seed
+from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
 from tfreinforce.fields import whole
-from tfreinforce.rollout.actor import Actor
 from tfreinforce.rollout.collector import Player, blaming_the_env, share
-from tfreinforce.rollout.randomness import derive_seed
-from tfreinforce.rollout.sources import EnvSource
 
 MAX_LANES = 16
 

@@ -6,8 +6,8 @@ import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
+from tfreinforce.acting.actor import missing_mask
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.actor import missing_mask
 from tfreinforce.runs.state import AgentState
 
 

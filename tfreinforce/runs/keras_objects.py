@@ -7,8 +7,8 @@ from typing import Any
 
 import keras
 
+from tfreinforce.envs.description import describe
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.recipes import describe
 
 _PLAIN_DATA = re.compile(r"__(tuple|keras_tensor|numpy|tensor|slice|ellipsis|bytes)__")
 _KERAS_CLASS = re.compile(

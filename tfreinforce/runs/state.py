@@ -12,18 +12,18 @@ from typing import Any, Self
 
 from gymnasium import spaces
 
+from tfreinforce.acting.actor import Actor
+from tfreinforce.acting.engines import Program, ProgramEngine
+from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import Options, StopRules
+from tfreinforce.envs.description import Recipe, trusted
+from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
 from tfreinforce.learning.learner import Learner, UpdateStats
 from tfreinforce.model.compiling import compile_policy
-from tfreinforce.rollout.actor import Actor
-from tfreinforce.rollout.engines import Program, ProgramEngine
 from tfreinforce.rollout.experience import Episode, Experience
-from tfreinforce.rollout.randomness import derive_seed
-from tfreinforce.rollout.recipes import Recipe, trusted
-from tfreinforce.rollout.sources import EnvSource
-from tfreinforce.rollout.spaces import Arrays, Maybe
 from tfreinforce.runs.evaluation import Evaluation, evaluate
+from tfreinforce.spaces.layout import Arrays, Maybe
 
 WINDOW = 100  # Episodes in the mean that says whether a task is solved.
 AVERAGED_UPDATES = 40

@@ -7,16 +7,16 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
+from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import StopRules
 from tfreinforce.errors import InputError
 from tfreinforce.learning.learner import UpdateStats
 from tfreinforce.rollout.collector import Job, share
 from tfreinforce.rollout.experience import combine, in_order
-from tfreinforce.rollout.randomness import derive_seed
-from tfreinforce.rollout.teams import LocalTeam, ProcessTeam, Team
 from tfreinforce.runs.evaluation import episode_limit, never_ended
 from tfreinforce.runs.state import AgentState
 from tfreinforce.system import uninterrupted
+from tfreinforce.workers.pools import LocalTeam, ProcessTeam, Team
 
 
 @dataclass(frozen=True)
@@ -137,6 +137,6 @@ def _make_team(state: AgentState, rules: StopRules, workers: int, ray: str | Non
     jobs = [dataclasses.replace(job, count=count, index=i) for i, count in enumerate(counts)]
     if ray is None:
         return ProcessTeam(jobs)
-    from tfreinforce.rollout.cluster import RayTeam
+    from tfreinforce.workers.cluster import RayTeam
 
     return RayTeam(jobs, ray)

@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, VectorEnv
 
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.interface import MASK_KEY, Interface
-from tfreinforce.rollout.recorder import Ending, Step, lane_slice, read_rewards
-from tfreinforce.rollout.spaces import Arrays
+from tfreinforce.rollout.buffer import Ending, Step, lane_slice, read_rewards
+from tfreinforce.spaces.interface import MASK_KEY, Interface
+from tfreinforce.spaces.layout import Arrays
 
 
 class Lanes:

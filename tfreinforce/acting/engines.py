@@ -9,8 +9,8 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from tfreinforce.errors import NotFiniteError
-from tfreinforce.rollout.interface import Interface
-from tfreinforce.rollout.spaces import Arrays, Maybe
+from tfreinforce.spaces.interface import Interface
+from tfreinforce.spaces.layout import Arrays, Maybe
 from tfreinforce.system import silenced
 
 

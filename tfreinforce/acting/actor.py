@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from tfreinforce.acting.engines import Engine
+from tfreinforce.acting.noise import Noise
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.engines import Engine
-from tfreinforce.rollout.interface import Interface
-from tfreinforce.rollout.randomness import Noise
-from tfreinforce.rollout.spaces import Arrays
+from tfreinforce.spaces.interface import Interface
+from tfreinforce.spaces.layout import Arrays
 
 
 class Actor:

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tfreinforce.acting.noise import derive_seed
+from tfreinforce.envs.description import describe
 from tfreinforce.errors import TrainingError, require
 from tfreinforce.rollout.collector import Collector, Job
-from tfreinforce.rollout.randomness import derive_seed
-from tfreinforce.rollout.recipes import describe
-from tfreinforce.rollout.teams import pickle_job
-from tfreinforce.rollout.worker import portable
+from tfreinforce.workers.pools import pickle_job
+from tfreinforce.workers.process import portable
 
 MAX_REPLACEMENTS = (
     3  # Of one worker within one call: an env that kills each is not retried forever.

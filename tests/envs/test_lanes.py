@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
-from tests.envs import Counter, Masked
+from tests.toy_envs import Counter, Masked
 from tfreinforce import ReinforceAgent
+from tfreinforce.envs.description import Recipe
+from tfreinforce.envs.sources import EnvSource
 from tfreinforce.rollout.collector import Collector, Job
-from tfreinforce.rollout.recipes import Recipe
-from tfreinforce.rollout.sources import EnvSource
 
 LANES = [partial(Counter, 3, truncate=True), partial(Counter, 5, truncate=True)]
 VECTOR_ENVS = {

@@ -8,9 +8,9 @@ import traceback
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
+from tfreinforce.envs.description import describe
 from tfreinforce.errors import InputError, NotFiniteError, ReinforceError, TrainingError
 from tfreinforce.rollout.collector import Collector
-from tfreinforce.rollout.recipes import describe
 
 
 def portable(error: Exception) -> Exception:

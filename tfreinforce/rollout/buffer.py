@@ -7,9 +7,9 @@ import numpy as np
 
 from tfreinforce.errors import InputError
 from tfreinforce.rollout.experience import Episode, Experience, stack_leaves
-from tfreinforce.rollout.interface import Interface
-from tfreinforce.rollout.leaves import FLOAT32_MAX
-from tfreinforce.rollout.spaces import Arrays
+from tfreinforce.spaces.interface import Interface
+from tfreinforce.spaces.layout import Arrays
+from tfreinforce.spaces.leaves import FLOAT32_MAX
 
 MAX_STEPS = 10_000_000
 MAX_BYTES = 4 * 2**30

@@ -10,9 +10,9 @@ from typing import Any, Protocol
 
 import cloudpickle
 
+from tfreinforce.envs.description import describe
 from tfreinforce.errors import InputError, TrainingError
 from tfreinforce.rollout.collector import Collector, Job
-from tfreinforce.rollout.recipes import describe
 
 
 class Team(Protocol):
@@ -59,7 +59,7 @@ class ProcessTeam:
             for _ in jobs:
                 self._workers.append(
                     subprocess.Popen(
-                        [sys.executable, "-P", "-m", "tfreinforce.rollout.worker"],
+                        [sys.executable, "-P", "-m", "tfreinforce.workers.process"],
                         stdin=subprocess.PIPE,
                         stdout=subprocess.PIPE,
                         env=environment,

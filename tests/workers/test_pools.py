@@ -5,8 +5,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from tests.envs import Failing
 from tests.support import weights
+from tests.toy_envs import Failing
 from tfreinforce import InputError, ReinforceAgent, TrainingError
 
 

@@ -11,7 +11,7 @@ from ray.cluster_utils import Cluster
 
 from tests.support import weights
 from tfreinforce import ReinforceAgent
-from tfreinforce.rollout.recipes import Recipe
+from tfreinforce.envs.description import Recipe
 
 folder = sys.argv[1]
 

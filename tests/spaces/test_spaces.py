@@ -9,8 +9,8 @@ from hypothesis import given
 from tests.strategies import SPACES
 from tests.support import TWO, VECTOR, make_agent
 from tfreinforce import InputError
-from tfreinforce.rollout.interface import Interface
-from tfreinforce.rollout.spaces import Layout, space_from_json, space_to_json
+from tfreinforce.spaces.interface import Interface
+from tfreinforce.spaces.layout import Layout, space_from_json, space_to_json
 
 
 @given(SPACES)

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.leaves import BoxLeaf, ChoiceLeaf, Leaf, Path, leaf_name
+from tfreinforce.spaces.leaves import BoxLeaf, ChoiceLeaf, Leaf, Path, leaf_name
 
 Arrays = list[np.ndarray]  # One [batch, ...] array per leaf.
 Maybe = np.ndarray | None

@@ -32,7 +32,7 @@ def test_ray_matches_local_workers_and_survives_losing_a_worker_and_a_node(tmp_p
         pytest.skip("needs Linux's unshare and ip, to keep Ray off the network")
     (tmp_path / "faraway.py").write_text(ENV)
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-    words = [*ISOLATED, sys.executable, "-m", "tests.rollout.ray_scenarios", str(tmp_path)]
+    words = [*ISOLATED, sys.executable, "-m", "tests.workers.ray_scenarios", str(tmp_path)]
     result = subprocess.run(
         words, cwd=ROOT, env=os.environ | quiet, capture_output=True, text=True, timeout=300
     )

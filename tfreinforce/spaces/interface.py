@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.leaves import ChoiceLeaf
-from tfreinforce.rollout.spaces import Arrays, Layout, Maybe
+from tfreinforce.spaces.layout import Arrays, Layout, Maybe
+from tfreinforce.spaces.leaves import ChoiceLeaf
 
 MASK_KEY = "action_mask"
 

@@ -10,10 +10,10 @@ import gymnasium as gym
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
+from tfreinforce.envs.description import Recipe, describe
+from tfreinforce.envs.lanes import EnvLanes, Lanes, VectorLanes, autoreset_mode
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.interface import Interface
-from tfreinforce.rollout.lanes import EnvLanes, Lanes, VectorLanes, autoreset_mode
-from tfreinforce.rollout.recipes import Recipe, describe
+from tfreinforce.spaces.interface import Interface
 
 AnyEnv = gym.Env | VectorEnv
 OUTSIDE_STATISTICS = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation)

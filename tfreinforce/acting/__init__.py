@@ -1,0 +1,1 @@
+"""Running a compiled policy. Imports without TensorFlow."""

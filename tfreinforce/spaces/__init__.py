@@ -1,0 +1,1 @@
+"""Checking and flattening observations, actions and masks."""

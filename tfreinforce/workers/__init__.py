@@ -1,0 +1,1 @@
+"""The same collector in this process, in others, or on Ray."""
