@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tfreinforce.runs.archive import checkpoints_in, read_archive
+from tfreinforce.checkpoints.archive import checkpoints_in, read_archive
 
 TOOL = [sys.executable, "-m", "tfreinforce"]
 TRAIN = "train LunarLander-v3 --seed 0 --steps 120000 --checkpoint-every 4000 --workers 2 --out"

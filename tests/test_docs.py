@@ -10,8 +10,8 @@ from PIL import Image
 
 from tests.support import ROOT, command, python
 from tfreinforce.config import Options
-from tfreinforce.experiments.settings import RunSettings, read_toml
 from tfreinforce.presets import preset_names
+from tfreinforce.runs.config import RunSettings, read_toml
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 THRESHOLDS = {

@@ -10,20 +10,20 @@ import numpy as np
 from gymnasium import spaces
 
 import tfreinforce.model  # noqa: F401 (settles Keras's backend before TensorFlow imports Keras)
+from tfreinforce.checkpoints.contents import load_checkpoint, save_checkpoint
 from tfreinforce.config import Options, StopRules
 from tfreinforce.deploy.export import export_policy
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
 from tfreinforce.learning.learner import UpdateStats
+from tfreinforce.model.inspection import distribution_at, value_at
 from tfreinforce.model.policy import Policy
 from tfreinforce.rollout.memory import Memory
-from tfreinforce.runs.checkpoints import load_checkpoint, save_checkpoint
-from tfreinforce.runs.display import progress_display
-from tfreinforce.runs.evaluation import Evaluation
-from tfreinforce.runs.inspection import distribution_at, value_at
-from tfreinforce.runs.state import AgentState
-from tfreinforce.runs.training import Hooks, Progress, train
 from tfreinforce.system import uninterrupted
+from tfreinforce.training.display import progress_display
+from tfreinforce.training.evaluation import Evaluation
+from tfreinforce.training.state import AgentState
+from tfreinforce.training.trainer import Hooks, Progress, train
 
 
 class ReinforceAgent:

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import ROOT, command, weights
 from tfreinforce import ReinforceAgent
-from tfreinforce.experiments.folder import RunFolder
+from tfreinforce.runs.folder import RunFolder
 
 TRAIN = "train LunarLander-v3 --seed 0 --steps 30000 --checkpoint-every 4000 --workers 2 --out"
 # Sends a signal to its own process in the middle of writing the third checkpoint.

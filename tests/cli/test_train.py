@@ -8,7 +8,7 @@ from PIL import Image
 
 from tests.support import command, weights
 from tfreinforce import ReinforceAgent, load_policy
-from tfreinforce.experiments.folder import RunFolder
+from tfreinforce.runs.folder import RunFolder
 
 MY_ENV = """
 import gymnasium as gym

@@ -12,9 +12,9 @@ from typing import Any
 import click
 
 from tfreinforce.errors import InputError
-from tfreinforce.experiments.folder import RunFolder
-from tfreinforce.experiments.settings import option_fields, read_toml
 from tfreinforce.fields import switch
+from tfreinforce.runs.config import option_fields, read_toml
+from tfreinforce.runs.folder import RunFolder
 
 PATH = click.Path(path_type=Path)
 Command = Callable[..., Any]

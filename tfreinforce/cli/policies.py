@@ -11,8 +11,8 @@ from tfreinforce.cli.options import PATH, Command, env_arguments
 from tfreinforce.cli.terminal import import_tensorflow
 
 if TYPE_CHECKING:
-    from tfreinforce.experiments.stored import Stored
-    from tfreinforce.runs.evaluation import Evaluation
+    from tfreinforce.training.evaluation import Evaluation
+    from tfreinforce.workflows.stored import Stored
 
 
 def playing_options(command: Command) -> Command:
@@ -34,7 +34,7 @@ def playing_options(command: Command) -> Command:
 def evaluate(episodes: int, as_json: bool, sample: bool, seed: int, **where: Any) -> None:
     """Score the run, checkpoint or export at PATH on fresh episodes."""
     from tfreinforce.envs.sources import EnvSource
-    from tfreinforce.runs import evaluation
+    from tfreinforce.training import evaluation
 
     stored = _open(seed=seed, **where)
     source, limit = EnvSource(stored.recipe), stored.max_episode_steps
@@ -63,7 +63,7 @@ def evaluate(episodes: int, as_json: bool, sample: bool, seed: int, **where: Any
 @playing_options
 def play(video: Path | None, episodes: int, sample: bool, seed: int, **where: Any) -> None:
     """Watch the run, checkpoint or export at PATH."""
-    from tfreinforce.experiments import playing
+    from tfreinforce.runs import video as playing
 
     playing.check_output(video)
     stored = _open(seed=seed, **where)
@@ -85,7 +85,7 @@ def export(path: Path, out: Path, kind: str | None) -> None:
     """Export the policy of the run (or checkpoint) DIR to OUT."""
     import_tensorflow()
     from tfreinforce.deploy.export import export_policy
-    from tfreinforce.experiments.stored import open_agent
+    from tfreinforce.workflows.stored import open_agent
 
     click.echo(
         f"Checked against the agent, and written: {export_policy(open_agent(path), out, kind)}"
@@ -97,14 +97,14 @@ def export(path: Path, out: Path, kind: str | None) -> None:
 @click.option("--out", default="curves.png", type=PATH, show_default=True)
 def plot(paths: tuple[Path, ...], out: Path) -> None:
     """Draw the learning curves of runs, with a band over those that differ only in seed."""
-    from tfreinforce.experiments.plots import plot_runs
+    from tfreinforce.runs.plots import plot_runs
 
     plot_runs(paths, out)
     click.echo(f"Plot: {out}")
 
 
 def _open(path: Path, env: str | None, env_args: dict[str, Any], seed: int) -> "Stored":
-    from tfreinforce.experiments.stored import needs_tensorflow, open_stored
+    from tfreinforce.workflows.stored import needs_tensorflow, open_stored
 
     if needs_tensorflow(path):
         import_tensorflow()
@@ -112,7 +112,7 @@ def _open(path: Path, env: str | None, env_args: dict[str, Any], seed: int) -> "
 
 
 def _sentence(stored: "Stored", result: "Evaluation") -> str:
-    from tfreinforce.runs.evaluation import format_return
+    from tfreinforce.training.evaluation import format_return
 
     how, count = "greedy" if result.deterministic else "sampled", len(result.returns)
     start, mean = f"{stored.recipe.id}, {how} actions:", format_return(result.mean_return)

@@ -65,7 +65,7 @@ def import_tensorflow() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     with uninterrupted(), silenced(), _uncollected():
         import_module("tfreinforce.model")
-        import_module("tfreinforce.experiments.running")
+        import_module("tfreinforce.runs.run")
         import_module("tensorflow").config.list_logical_devices()
 
 

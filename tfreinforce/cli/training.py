@@ -13,8 +13,8 @@ from tfreinforce.errors import InputError, TrainingError
 
 if TYPE_CHECKING:
     from tfreinforce.envs.sources import EnvSource
-    from tfreinforce.experiments.folder import RunFolder
-    from tfreinforce.experiments.settings import RunConfig
+    from tfreinforce.runs.config import RunConfig
+    from tfreinforce.runs.folder import RunFolder
 
 TRIAL_STEPS = 100_000
 
@@ -28,8 +28,8 @@ def train(out: Path | None, seeds: str | None, no_preset: bool, **typed: Any) ->
 
     Without --steps, this stops when the env is solved or the preset's budget is spent.
     """
-    from tfreinforce.experiments.folder import RunFolder, unused_folder
-    from tfreinforce.experiments.planning import plan_run
+    from tfreinforce.runs.folder import RunFolder, unused_folder
+    from tfreinforce.workflows.starting import plan_run
 
     if seeds and typed["seed"]:
         raise InputError("Give either --seed or --seeds, not both.")
@@ -44,7 +44,7 @@ def train(out: Path | None, seeds: str | None, no_preset: bool, **typed: Any) ->
         with (folder := RunFolder(path)).created(each):
             _run(folder, each, source)
     if seeds:
-        from tfreinforce.experiments.plots import plot_runs
+        from tfreinforce.runs.plots import plot_runs
 
         plot_runs([out], out / "curve.png")
         click.echo(f"All seeds: {out / 'curve.png'}")
@@ -59,9 +59,9 @@ def resume(path: Path, **typed: Any) -> None:
     --steps is the new total.
     """
     from tfreinforce.envs.sources import EnvSource
-    from tfreinforce.experiments.folder import RunFolder
-    from tfreinforce.experiments.planning import recipe_for
-    from tfreinforce.experiments.settings import restopped
+    from tfreinforce.runs.config import restopped
+    from tfreinforce.runs.folder import RunFolder
+    from tfreinforce.workflows.starting import recipe_for
 
     folder = RunFolder(path)
     config = restopped(folder.read_config(), given_values(None, {}, **typed))
@@ -83,13 +83,13 @@ def tune(trials: int, out: Path | None, storage: str | None, no_preset: bool, **
     --steps is each trial's length (100,000 if unset). Options that you give are kept fixed.
     Run the same command again to go on with an interrupted study.
     """
-    from tfreinforce.experiments.folder import default_folder
-    from tfreinforce.experiments.planning import plan_run
+    from tfreinforce.runs.folder import default_folder
+    from tfreinforce.workflows.starting import plan_run
 
     given = {"steps": TRIAL_STEPS, **given_values(**typed)}
     config, source = plan_run(given, use_preset=not no_preset)
     import_tensorflow()
-    from tfreinforce.experiments import tuning
+    from tfreinforce.workflows import tuning
 
     out = out or default_folder(config.settings.env, "tune-")
     try:
@@ -104,7 +104,7 @@ def _run(folder: "RunFolder", config: "RunConfig", source: "EnvSource") -> None:
     note(f"Training {config.settings.env} with seed {config.options.seed} in {folder.path}")
     with _offering_resume(folder.path):
         import_tensorflow()
-        from tfreinforce.experiments.running import run
+        from tfreinforce.runs.run import run
 
         _report(folder, run(folder, config, source))
         if was_interrupted():
@@ -127,7 +127,7 @@ def _offering_resume(path: Path) -> Iterator[None]:
 
 
 def _report(folder: "RunFolder", summary: dict[str, Any]) -> None:
-    from tfreinforce.runs.evaluation import format_return
+    from tfreinforce.training.evaluation import format_return
 
     line = "Solved" if summary["solved"] else "Stopped"
     line += f" after {summary['steps']:,} steps in {summary['seconds']:.1f} s: "

@@ -3,6 +3,7 @@
 import tempfile
 from pathlib import Path
 
+from tfreinforce.checkpoints.description import describe_agent
 from tfreinforce.deploy.manifest import FORMATS, Manifest, format_of
 from tfreinforce.deploy.runtimes import RUNTIMES
 from tfreinforce.deploy.signatures import Signatures
@@ -12,9 +13,8 @@ from tfreinforce.envs.description import describe
 from tfreinforce.envs.sources import check_exportable
 from tfreinforce.errors import ExportError, InputError, ReinforceError, suggestion
 from tfreinforce.model.compiling import quiet_converter
-from tfreinforce.runs.description import describe_agent
-from tfreinforce.runs.state import AgentState
 from tfreinforce.system import uninterrupted
+from tfreinforce.training.state import AgentState
 
 SAVEDMODEL_ENTRIES = {"saved_model.pb", "fingerprint.pb", "variables", "assets", "assets.extra"}
 

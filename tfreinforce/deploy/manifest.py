@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfreinforce.runs.archive import check_format
+from tfreinforce.checkpoints.archive import check_format
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Layout, space_from_json
 from tfreinforce.spaces.leaves import Leaf

@@ -1,1 +1,1 @@
-"""Training, evaluating and saving a learner."""
+"""A run's folder: config, logs, checkpoints, plots and video."""

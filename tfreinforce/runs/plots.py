@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from tfreinforce.errors import InputError
-from tfreinforce.experiments.folder import RunFolder
+from tfreinforce.runs.folder import RunFolder
 from tfreinforce.system import atomic_write
 
 Curve = tuple[np.ndarray, np.ndarray]

@@ -13,9 +13,9 @@ from tfreinforce.errors import InputError
 from tfreinforce.learning.learner import UpdateStats
 from tfreinforce.rollout.collector import Job, share
 from tfreinforce.rollout.experience import combine, in_order
-from tfreinforce.runs.evaluation import episode_limit, never_ended
-from tfreinforce.runs.state import AgentState
 from tfreinforce.system import uninterrupted
+from tfreinforce.training.evaluation import episode_limit, never_ended
+from tfreinforce.training.state import AgentState
 from tfreinforce.workers.pools import LocalTeam, ProcessTeam, Team
 
 

@@ -8,20 +8,20 @@ from typing import Any
 
 import tensorflow as tf
 
+from tfreinforce.checkpoints.archive import checkpoint_path, checkpoints_in
+from tfreinforce.checkpoints.contents import load_checkpoint, save_checkpoint
 from tfreinforce.deploy.export import export_policy
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import NotFiniteError, ReinforceError, TrainingError
-from tfreinforce.experiments.folder import RunFolder
-from tfreinforce.experiments.logs import Log
-from tfreinforce.experiments.planning import goal_of
-from tfreinforce.experiments.plots import plot_runs
-from tfreinforce.experiments.settings import RunConfig
-from tfreinforce.runs.archive import checkpoint_path, checkpoints_in
-from tfreinforce.runs.checkpoints import load_checkpoint, save_checkpoint
-from tfreinforce.runs.display import progress_display
-from tfreinforce.runs.state import AgentState
-from tfreinforce.runs.training import Hooks, Progress, crosses, train
+from tfreinforce.runs.config import RunConfig
+from tfreinforce.runs.folder import RunFolder
+from tfreinforce.runs.logs import Log
+from tfreinforce.runs.plots import plot_runs
 from tfreinforce.system import uninterrupted
+from tfreinforce.training.display import progress_display
+from tfreinforce.training.state import AgentState
+from tfreinforce.training.trainer import Hooks, Progress, crosses, train
+from tfreinforce.workflows.starting import goal_of
 
 KEPT_CHECKPOINTS = 3
 PLAYOFF_EPISODES = 64

@@ -6,8 +6,8 @@ from typing import Any
 from tfreinforce.envs.description import Recipe
 from tfreinforce.envs.sources import EnvSource, check_exportable
 from tfreinforce.errors import InputError
-from tfreinforce.experiments.settings import RunConfig, RunSettings, layered
 from tfreinforce.presets import load_preset
+from tfreinforce.runs.config import RunConfig, RunSettings, layered
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.leaves import ChoiceLeaf
 from tfreinforce.system import usable_cores

@@ -10,8 +10,8 @@ from tests.support import ROOT, make_agent, play_episode, python, weights
 from tests.toy_envs import Counter
 from tfreinforce import InputError, ReinforceAgent
 from tfreinforce.config import StopRules
-from tfreinforce.runs.evaluation import Evaluation
-from tfreinforce.runs.training import Hooks, train
+from tfreinforce.training.evaluation import Evaluation
+from tfreinforce.training.trainer import Hooks, train
 
 
 def test_stop_rules_count_from_now():

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tfreinforce.experiments.folder import RunFolder
-from tfreinforce.runs.training import Progress
+from tfreinforce.runs.folder import RunFolder
+from tfreinforce.training.trainer import Progress
 
 COUNTERS = ("update", "steps", "episodes", "seconds")
 COLUMNS = (

@@ -22,8 +22,8 @@ from tfreinforce.errors import InputError
 from tfreinforce.learning.learner import Learner, UpdateStats
 from tfreinforce.model.compiling import compile_policy
 from tfreinforce.rollout.experience import Episode, Experience
-from tfreinforce.runs.evaluation import Evaluation, evaluate
 from tfreinforce.spaces.layout import Arrays, Maybe
+from tfreinforce.training.evaluation import Evaluation, evaluate
 
 WINDOW = 100  # Episodes in the mean that says whether a task is solved.
 AVERAGED_UPDATES = 40

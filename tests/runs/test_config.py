@@ -2,9 +2,9 @@ import pytest
 
 from tfreinforce import InputError
 from tfreinforce.config import Options
-from tfreinforce.experiments.planning import plan_run
-from tfreinforce.experiments.settings import RunConfig, layered, read_toml, write_toml
 from tfreinforce.presets import load_preset, preset_names
+from tfreinforce.runs.config import RunConfig, layered, read_toml, write_toml
+from tfreinforce.workflows.starting import plan_run
 
 PRESET = {"steps": 1000, "target_return": 5, "horizon": 8, "gae_lambda": 0.9, "decay_steps": 1000}
 

@@ -10,11 +10,11 @@ from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import StopRules
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError, NotFiniteError, require
-from tfreinforce.experiments.settings import RunConfig, write_toml
-from tfreinforce.runs.evaluation import format_return
-from tfreinforce.runs.state import AgentState
-from tfreinforce.runs.training import Hooks, Progress, train
+from tfreinforce.runs.config import RunConfig, write_toml
 from tfreinforce.spaces.interface import Interface
+from tfreinforce.training.evaluation import format_return
+from tfreinforce.training.state import AgentState
+from tfreinforce.training.trainer import Hooks, Progress, train
 
 REPORTS = 10  # Per trial, for pruning and for its score.
 FINALISTS = 3

@@ -8,7 +8,7 @@ from tensorflow_probability import distributions as tfd
 
 from tfreinforce.acting.actor import missing_mask
 from tfreinforce.errors import InputError
-from tfreinforce.runs.state import AgentState
+from tfreinforce.training.state import AgentState
 
 
 def distribution_at(state: AgentState, observation: Any, mask: Any) -> tfd.Distribution:

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from tfreinforce.checkpoints.archive import checkpoints_in, read_archive, write_archive
+from tfreinforce.checkpoints.description import describe_agent
+from tfreinforce.checkpoints.keras_objects import from_json
 from tfreinforce.config import Options
 from tfreinforce.envs.description import Recipe, describe
 from tfreinforce.errors import InputError, NotFiniteError
 from tfreinforce.learning.advantages import History, RunningMoments
-from tfreinforce.runs.archive import checkpoints_in, read_archive, write_archive
-from tfreinforce.runs.description import describe_agent
-from tfreinforce.runs.keras_objects import from_json
-from tfreinforce.runs.state import AgentState, Scoreboard
 from tfreinforce.spaces.layout import space_from_json
+from tfreinforce.training.state import AgentState, Scoreboard
 
 KERAS_OPTIONS = ("network", "value_network", "optimizer", "learning_rate")
 SNAPSHOTS = ("best", "average")

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfreinforce.acting.actor import Actor
+from tfreinforce.checkpoints.archive import is_archive
 from tfreinforce.deploy.loading import load_policy
 from tfreinforce.deploy.manifest import format_of
 from tfreinforce.envs.description import Recipe, trusted
 from tfreinforce.errors import InputError
-from tfreinforce.experiments.folder import RunFolder
-from tfreinforce.experiments.planning import recipe_for
-from tfreinforce.runs.archive import is_archive
+from tfreinforce.runs.folder import RunFolder
+from tfreinforce.workflows.starting import recipe_for
 
 if TYPE_CHECKING:
-    from tfreinforce.runs.state import AgentState
+    from tfreinforce.training.state import AgentState
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +31,7 @@ def needs_tensorflow(path: Path) -> bool:
 
 def open_agent(path: Path) -> "AgentState":
     """A run's agent, with the policy that the run exported; or a checkpoint's."""
-    from tfreinforce.experiments.running import load_exported, load_run
+    from tfreinforce.runs.run import load_exported, load_run
 
     if RunFolder(path).config.is_file():
         return load_exported(RunFolder(path))

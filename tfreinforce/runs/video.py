@@ -14,8 +14,8 @@ from PIL import Image
 
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError, require
-from tfreinforce.experiments.stored import Stored
-from tfreinforce.runs.evaluation import Evaluation, evaluate
+from tfreinforce.training.evaluation import Evaluation, evaluate
+from tfreinforce.workflows.stored import Stored
 
 MAX_GIF_FPS = 25  # Browsers slow down faster ones.
 AddFrame = Callable[[np.ndarray], object]

@@ -12,7 +12,7 @@ from typing import Any
 import filelock
 
 from tfreinforce.errors import InputError
-from tfreinforce.experiments.settings import RunConfig, read_toml, write_toml
+from tfreinforce.runs.config import RunConfig, read_toml, write_toml
 from tfreinforce.system import atomic_write
 
 LOCK = ".lock"

@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from tfreinforce.runs.evaluation import format_return
-from tfreinforce.runs.training import Progress
+from tfreinforce.training.evaluation import format_return
+from tfreinforce.training.trainer import Progress
 
 LINE_SECONDS = 5
 

@@ -7,9 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 import tfreinforce
-from tfreinforce.runs.keras_objects import to_json
-from tfreinforce.runs.state import AgentState
+from tfreinforce.checkpoints.keras_objects import to_json
 from tfreinforce.spaces.layout import space_to_json
+from tfreinforce.training.state import AgentState
 
 
 def describe_agent(state: AgentState) -> dict[str, Any]:

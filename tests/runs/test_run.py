@@ -4,7 +4,7 @@ import pytest
 from tests.support import TWO
 from tests.toy_envs import OneShot
 from tfreinforce import ReinforceAgent
-from tfreinforce.experiments.running import _choose_policy
+from tfreinforce.runs.run import _choose_policy
 
 
 @pytest.mark.parametrize(("final_arm", "exported"), [(1, "final"), (0, "average")])

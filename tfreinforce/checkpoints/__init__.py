@@ -1,0 +1,1 @@
+"""Stored agents, and their migrations."""

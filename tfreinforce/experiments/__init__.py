@@ -1,1 +1,0 @@
-"""Whole runs as the command makes them: their settings, folder, logs, pictures and tuning."""

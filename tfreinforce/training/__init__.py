@@ -1,0 +1,1 @@
+"""The training loop, its stop rules, and evaluation."""

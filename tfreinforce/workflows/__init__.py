@@ -1,0 +1,1 @@
+"""What the command does with whole runs, as functions built on `ReinforceAgent`."""
