@@ -12,7 +12,7 @@ from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import Options
 from tfreinforce.errors import NotFiniteError
 from tfreinforce.learning.advantages import History, credit
-from tfreinforce.learning.baseline import ValueBaseline
+from tfreinforce.learning.baselines.value import ValueBaseline
 from tfreinforce.learning.graphs import PER_STEP, SCALAR, Batch, Graph, are_small
 from tfreinforce.learning.losses import policy_loss
 from tfreinforce.learning.optimizers import Descent

@@ -8,7 +8,7 @@ import keras
 import tensorflow as tf
 
 from tfreinforce.errors import InputError, suggestion
-from tfreinforce.learning.kfac import Curvature, Kfac
+from tfreinforce.learning.optimizers.kfac import Curvature, Kfac
 from tfreinforce.model.networks import Linear, Tap
 
 Schedule = keras.optimizers.schedules.LearningRateSchedule
