@@ -23,9 +23,7 @@ KINDS = {
     "MultiDiscrete → MultiDiscrete": Kind(*(spaces.MultiDiscrete([3, 5, 7]) for _ in range(2))),
     "MultiBinary → MultiBinary": Kind(spaces.MultiBinary(16), spaces.MultiBinary(4)),
     "Dict → Discrete": Kind(spaces.Dict(a=VECTOR, b=FOUR), FOUR, "MultiInputPolicy"),
-    "84×84×4 picture → Discrete": Kind(
-        spaces.Box(0, 255, (4, 84, 84), np.uint8), FOUR, "CnnPolicy"
-    ),
+    "84×84×4 image → Discrete": Kind(spaces.Box(0, 255, (4, 84, 84), np.uint8), FOUR, "CnnPolicy"),
     "nested → mixed": Kind(
         spaces.Dict(a=spaces.Tuple([VECTOR, FOUR])), spaces.Dict(a=FOUR, b=VECTOR), None
     ),

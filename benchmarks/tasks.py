@@ -1,4 +1,4 @@
-"""Tasks that exercise masks, tuples, pictures and memory. Prints one JSON line.
+"""Tasks that exercise masks, tuples, images and memory. Prints one JSON line.
 
 usage: tasks.py TASK SEED  (a task is one of the functions below; minigrid needs that package)
 """

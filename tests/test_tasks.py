@@ -47,15 +47,15 @@ def test_each_kind_of_space_is_learned(task):
     assert agent.evaluate(200, env=OneShot(*TASKS[task])).mean_return > 0.93
 
 
-def test_pictures_are_learned():
-    picture = spaces.Box(0, 255, (24, 24, 1), np.uint8)
+def test_images_are_learned():
+    image = spaces.Box(0, 255, (24, 24, 1), np.uint8)
 
     def draw(side):
-        pixels = np.zeros(picture.shape, np.uint8)
+        pixels = np.zeros(image.shape, np.uint8)
         pixels[4:12, 10 * side : 10 * side + 8] = 255
         return {"camera": pixels, "other": 0}
 
-    space = spaces.Dict(camera=picture, other=TWO)
+    space = spaces.Dict(camera=image, other=TWO)
     env = gym.wrappers.TransformObservation(OneShot(TWO, TWO, lambda o, a: o == a), draw, space)
     agent = ReinforceAgent(env, seed=0, lanes=32)
     agent.train(1500)

@@ -35,7 +35,7 @@ KINDS = {
         spaces.Discrete(3),
         {"recurrent": "gru"},
     ),
-    "picture": (spaces.Box(0, 255, (2, 24, 24), np.uint8), spaces.Box(-1, 1, (2,)), {}),
+    "image": (spaces.Box(0, 255, (2, 24, 24), np.uint8), spaces.Box(-1, 1, (2,)), {}),
 }
 
 

@@ -9,9 +9,9 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from tests.toy_envs import Counter, Masked
 from tfreinforce import ReinforceAgent
-from tfreinforce.envs.description import Recipe
+from tfreinforce.envs.description import EnvDescription
 from tfreinforce.envs.sources import EnvSource
-from tfreinforce.rollout.collector import Collector, Job
+from tfreinforce.rollout.collector import Job, RolloutWorker
 
 LANES = [partial(Counter, 3, truncate=True), partial(Counter, 5, truncate=True)]
 VECTOR_ENVS = {
@@ -23,7 +23,7 @@ VECTOR_ENVS["async"] = partial(AsyncVectorEnv, LANES, shared_memory=False, conte
 
 def batches(env, count, lanes=2, seed=0, **options):
     state = ReinforceAgent(env, seed=0, hidden_sizes=(4,), **options)._state
-    collector = Collector(Job(state.source, state.interface, lanes, state.options.horizon, 100))
+    collector = RolloutWorker(Job(state.source, state.interface, lanes, state.options.horizon, 100))
     collector.restart(seed)
     collector.load(state.engine.program, False)
     return [collector.collect(state.learner.weights.get()) for _ in range(count)]
@@ -94,8 +94,8 @@ def test_is_success_is_read_from_the_last_info(mode):
 @pytest.mark.filterwarnings("error:EnvPool seeds")
 def test_envpool_trains_and_repeats():
     pytest.importorskip("envpool")
-    recipe = Recipe("CartPole-v1", envpool=True)
-    first, again, other = (batches(recipe, 2, seed=seed)[1] for seed in (0, 0, 1))
+    description = EnvDescription("CartPole-v1", envpool=True)
+    first, again, other = (batches(description, 2, seed=seed)[1] for seed in (0, 0, 1))
     assert (first.rewards == 1).all()
     np.testing.assert_array_equal(first.observations[0], again.observations[0])
     assert first.observations[0][0].tolist() != other.observations[0][0].tolist()
@@ -112,5 +112,5 @@ def test_a_vector_env_is_remembered_by_its_id(mode):
     env = gym.make_vec("CartPole-v1", 2, mode, spawn, sutton_barto_reward=True)
     source = EnvSource(env)
     env.close()
-    assert source.recipe == Recipe("CartPole-v1", {"sutton_barto_reward": True})
+    assert source.description == EnvDescription("CartPole-v1", {"sutton_barto_reward": True})
     assert (source.time_limit, source.reward_threshold) == (500, 475)

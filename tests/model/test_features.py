@@ -28,7 +28,7 @@ def test_choices_are_one_hot_from_their_start():
 
 
 @pytest.mark.parametrize(
-    ("shape", "high", "picture"),
+    ("shape", "high", "image"),
     [
         ((7, 7, 3), 255, None),
         ((40, 40), 3, None),
@@ -38,10 +38,10 @@ def test_choices_are_one_hot_from_their_start():
         ((4, 40, 30, 3), 255, (40, 30, 12)),
     ],
 )
-def test_what_counts_as_a_picture(shape, high, picture):
+def test_what_counts_as_a_image(shape, high, image):
     (features,) = encode(spaces.Box(0, high, shape, np.uint8), np.full(shape, high))
-    assert features.shape == (picture or shape)
-    assert features.max() == pytest.approx(1 if picture else high)
+    assert features.shape == (image or shape)
+    assert features.max() == pytest.approx(1 if image else high)
 
 
 def test_statistics_match_float64_and_outputs_stay_bounded():

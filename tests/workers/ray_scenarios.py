@@ -11,14 +11,18 @@ from ray.cluster_utils import Cluster
 
 from tests.support import weights
 from tfreinforce import ReinforceAgent
-from tfreinforce.envs.description import Recipe
+from tfreinforce.envs.description import EnvDescription
 
 folder = sys.argv[1]
 
 
 def new_agent():
     return ReinforceAgent(
-        Recipe("faraway:Faraway-v0", {"folder": folder}), seed=0, horizon=8, lanes=4, gamma=0
+        EnvDescription("faraway:Faraway-v0", {"folder": folder}),
+        seed=0,
+        horizon=8,
+        lanes=4,
+        gamma=0,
     )
 
 

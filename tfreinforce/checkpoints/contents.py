@@ -11,11 +11,11 @@ from tfreinforce.checkpoints.archive import checkpoints_in, read_archive, write_
 from tfreinforce.checkpoints.description import describe_agent
 from tfreinforce.checkpoints.keras_objects import from_json
 from tfreinforce.config import Options
-from tfreinforce.envs.description import Recipe, describe
+from tfreinforce.envs.description import EnvDescription, describe
 from tfreinforce.errors import InputError, NotFiniteError
 from tfreinforce.learning.advantages import History, RunningMoments
 from tfreinforce.spaces.layout import space_from_json
-from tfreinforce.training.state import AgentState, Scoreboard
+from tfreinforce.training.state import AgentState, Scores
 
 KERAS_OPTIONS = ("network", "value_network", "optimizer", "learning_rate")
 SNAPSHOTS = ("best", "average")
@@ -97,8 +97,8 @@ def _restore(state: AgentState, manifest: dict[str, Any], arrays: dict[str, np.n
     learner.generator.bit_generator.state = manifest["random"]["minibatches"]
     state.actor.noise.set_state(manifest["random"]["acting"])
     state.actor.needs_mask = manifest["needs_mask"]
-    state.score = Scoreboard(**manifest["score"])
-    state.recipe = Recipe(**manifest["env"]) if manifest["env"] else None
+    state.score = Scores(**manifest["score"])
+    state.description = EnvDescription(**manifest["env"]) if manifest["env"] else None
     state.normalizes_outside = manifest["normalizes_outside"]
 
 

@@ -30,7 +30,7 @@ def describe_agent(state: AgentState) -> dict[str, Any]:
         },
         "observation_space": space_to_json(state.interface.observations.space),
         "action_space": space_to_json(state.interface.actions.space),
-        "env": state.recipe and dataclasses.asdict(state.recipe),
+        "env": state.description and dataclasses.asdict(state.description),
         "options": options,
         "needs_mask": state.actor.needs_mask,
         "steps": learner.steps,

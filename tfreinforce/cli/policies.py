@@ -37,14 +37,14 @@ def evaluate(episodes: int, as_json: bool, sample: bool, seed: int, **where: Any
     from tfreinforce.training import evaluation
 
     stored = _open(seed=seed, **where)
-    source, limit = EnvSource(stored.recipe), stored.max_episode_steps
+    source, limit = EnvSource(stored.description), stored.max_episode_steps
     result = evaluation.evaluate(stored.actor, source, episodes, not sample, seed, limit)
     if not as_json:
         click.echo(_sentence(stored, result))
         return
     spread = None if math.isnan(result.std_return) else result.std_return
     fields = {
-        "env": stored.recipe.id,
+        "env": stored.description.id,
         "episodes": len(result.returns),
         "deterministic": result.deterministic,
         "mean_return": result.mean_return,
@@ -115,7 +115,7 @@ def _sentence(stored: "Stored", result: "Evaluation") -> str:
     from tfreinforce.training.evaluation import format_return
 
     how, count = "greedy" if result.deterministic else "sampled", len(result.returns)
-    start, mean = f"{stored.recipe.id}, {how} actions:", format_return(result.mean_return)
+    start, mean = f"{stored.description.id}, {how} actions:", format_return(result.mean_return)
     if count == 1:
         return f"{start} return {mean} in {result.lengths[0]} steps."
     low, high = map(format_return, result.confidence_interval)

@@ -61,12 +61,12 @@ def resume(path: Path, **typed: Any) -> None:
     from tfreinforce.envs.sources import EnvSource
     from tfreinforce.runs.config import restopped
     from tfreinforce.runs.folder import RunFolder
-    from tfreinforce.workflows.starting import recipe_for
+    from tfreinforce.workflows.starting import description_for
 
     folder = RunFolder(path)
     config = restopped(folder.read_config(), given_values(None, {}, **typed))
     with folder.locked():
-        source = EnvSource(recipe_for(config.settings))
+        source = EnvSource(description_for(config.settings))
         if config != folder.read_config():
             folder.write_config(config)
         _run(folder, config, source)

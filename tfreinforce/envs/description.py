@@ -18,7 +18,7 @@ NOT_THE_TASK = {"render_mode", "num_envs", "vectorization_mode", "vector_kwargs"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class EnvDescription:
     id: str  # "Id-v0", or "module:Id-v0" to import the module that registers it.
     args: dict[str, Any] = field(default_factory=dict)
     wrappers: list[dict[str, Any]] = field(default_factory=list)  # {"name": ..., **arguments}
@@ -26,7 +26,7 @@ class Recipe:
 
     @classmethod
     def of(cls, env: gym.Env | VectorEnv) -> Self | None:
-        """The recipe for an env that `gym.make` made, if plain data can say it all."""
+        """The description for an env that `gym.make` made, if plain data can say it all."""
         spec = env.spec
         if not isinstance(spec, EnvSpec) or spec.id not in gym.registry:
             return None
@@ -54,8 +54,8 @@ class Recipe:
         names = [self.id, *(wrapper["name"] for wrapper in self.wrappers)]
         return [name for name in names if ":" in name and not _gymnasium_wrapper(name)]
 
-    def same_task(self, other: "Recipe") -> bool:
-        ids = {recipe.id.rpartition(":")[2] for recipe in (self, other)}
+    def same_task(self, other: "EnvDescription") -> bool:
+        ids = {description.id.rpartition(":")[2] for description in (self, other)}
         return len(ids) == 1 and self.args == other.args
 
     def spec(self) -> EnvSpec:
@@ -144,13 +144,13 @@ def _find_wrapper(name: str) -> Any:
     raise InputError(f"gymnasium.wrappers has no {name}.{hint}")
 
 
-def trusted(recipe: Recipe | None, remedy: str) -> Recipe:
-    """The recipe from a stored file, if following it imports nothing that the file chose."""
-    if recipe is None:
+def trusted(description: EnvDescription | None, remedy: str) -> EnvDescription:
+    """The description from a stored file, if following it imports nothing that the file chose."""
+    if description is None:
         raise InputError(f"No env is known for this policy. {remedy}.")
-    if recipe.imports:
+    if description.imports:
         raise InputError(
-            f"The file names {recipe.imports[0]}, and a file is not trusted to import code. "
+            f"The file names {description.imports[0]}, and a file is not trusted to import code. "
             f"{remedy}."
         )
-    return recipe
+    return description

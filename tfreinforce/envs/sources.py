@@ -10,7 +10,7 @@ import gymnasium as gym
 from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from tfreinforce.envs.description import Recipe, describe
+from tfreinforce.envs.description import EnvDescription, describe
 from tfreinforce.envs.lanes import EnvLanes, Lanes, VectorLanes, autoreset_mode
 from tfreinforce.errors import InputError
 from tfreinforce.spaces.interface import Interface
@@ -20,21 +20,25 @@ OUTSIDE_STATISTICS = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.Nor
 
 
 class EnvSource:
-    """An id, recipe or factory makes new envs. An env object is used itself, or copied."""
+    """An id, description or factory makes new envs. An env object is used itself, or copied."""
 
     def __init__(self, env: Any) -> None:
         self.given: AnyEnv | None = None
-        self.recipe: Recipe | None = Recipe(env) if isinstance(env, str) else None
+        self.description: EnvDescription | None = (
+            EnvDescription(env) if isinstance(env, str) else None
+        )
         self._make: Callable[[], AnyEnv] | None = None
         self._make_vector: Callable[[int, int], VectorEnv | None] = lambda lanes, seed: None
         self.is_vectorised = False  # Its lanes step together, so that splitting them gains nothing.
-        if isinstance(env, Recipe):
-            self.recipe = env
-        if self.recipe:
-            spec = self.recipe.spec()  # It travels to workers, where the id may be unregistered.
-            self._make = partial(self.recipe.make, spec)
-            self._make_vector = partial(self.recipe.make_vector, spec)
-            self.is_vectorised = self.recipe.envpool or self.recipe.is_vectorised(spec)
+        if isinstance(env, EnvDescription):
+            self.description = env
+        if self.description:
+            spec = (
+                self.description.spec()
+            )  # It travels to workers, where the id may be unregistered.
+            self._make = partial(self.description.make, spec)
+            self._make_vector = partial(self.description.make_vector, spec)
+            self.is_vectorised = self.description.envpool or self.description.is_vectorised(spec)
         elif isinstance(env, AnyEnv):
             self.given = env
         else:
@@ -59,7 +63,9 @@ class EnvSource:
             self.lanes, self.is_vectorised = env.num_envs, True
             self.lazy_reset = autoreset_mode(env) is AutoresetMode.NEXT_STEP
         singles = getattr(env.unwrapped, "envs", [env]) if self.lanes else [env]
-        self.recipe = self.recipe or Recipe.of(singles[0] if type(env) is SyncVectorEnv else env)
+        self.description = self.description or EnvDescription.of(
+            singles[0] if type(env) is SyncVectorEnv else env
+        )
         spec = singles[0].spec or env.spec
         self.reward_threshold: float | None = getattr(spec, "reward_threshold", None)
 
@@ -81,7 +87,7 @@ class EnvSource:
             envs: list[Any] = [env, *(other for other in more if other is not env)]
             opened = EnvLanes(envs, interface, owned=self.given is None)
         # EnvPool took its seed when it was made, and warns of another.
-        opened.reset(None if self.recipe and self.recipe.envpool else seed)
+        opened.reset(None if self.description and self.description.envpool else seed)
         return opened
 
     def detached(self) -> "EnvSource":

@@ -21,7 +21,7 @@ from tfreinforce.model.networks import seeded, tapping
 from tfreinforce.model.policy import Policy
 from tfreinforce.rollout.experience import Experience
 
-MIN_PACE = 0.05  # Step sizes stay at this share after `decay_steps`, so a longer run still learns.
+MIN_DECAY = 0.05  # Step sizes stay at this share after `decay_steps`, so a longer run still learns.
 KL_STEPS = 256  # How many steps the reported KL divergence is measured on.
 
 
@@ -71,12 +71,12 @@ class Learner:
             baseline = history.mean_baseline(returns, lengths)
         advantages = returns - baseline
 
-        pace = max(MIN_PACE, 1 - self.steps / (options.decay_steps or math.inf))
+        decay = max(MIN_DECAY, 1 - self.steps / (options.decay_steps or math.inf))
         scaled = history.scaled(advantages) if options.scale_advantages else advantages
-        loss, entropy, kl, gradient_norm = self._step_policy(experience, scaled, pace)
+        loss, entropy, kl, gradient_norm = self._step_policy(experience, scaled, decay)
         history.add(targets, advantages, lengths)
         if self.value:
-            self.value.fit(value_inputs, targets, history.returns, self.generator, pace)
+            self.value.fit(value_inputs, targets, history.returns, self.generator, decay)
         self.steps += len(returns)
         self.updates += 1
 
@@ -105,7 +105,7 @@ class Learner:
         masks: tf.Tensor | None,
         advantages: tf.Tensor,
         count: tf.Tensor,
-        pace: tf.Tensor,
+        decay: tf.Tensor,
     ) -> tf.Tensor:
         """Returns loss, entropy, KL and gradient norm, followed by the new weights."""
         policy, options = self.policy, self.options
@@ -124,7 +124,7 @@ class Learner:
         steps = tf.cast(tf.size(advantages), tf.float32)
         with tf.control_dependencies([tf.debugging.check_numerics(norm + loss, "gradient")]):
             curvature = self.descent.observe(tape, taps, log_probs)
-            self.descent.step(gradients, curvature, pace, per_step=count / steps)
+            self.descent.step(gradients, curvature, decay, per_step=count / steps)
             kl = self._divergence(batch, masks, outputs)
             policy.encoder.update(batch.observations)  # Frozen until now, as it was when acting.
             weights = [tf.reshape(weight, [-1]) for weight in policy.weights]
@@ -143,9 +143,9 @@ class Learner:
         return tf.reduce_mean(old.kl_divergence(new))
 
     def _step_policy(
-        self, experience: Experience, advantages: np.ndarray, pace: float
+        self, experience: Experience, advantages: np.ndarray, decay: float
     ) -> list[float]:
-        arguments = (experience.actions, experience.masks, advantages, experience.count, pace)
+        arguments = (experience.actions, experience.masks, advantages, experience.count, decay)
         try:
             with np.errstate(over="ignore"):  # Too large for float32: the graph will say so.
                 flat = self.graph(experience.masks is not None)(Batch.of(experience), *arguments)

@@ -160,7 +160,7 @@ class ActionDistribution:
         return _total([a.elements().kl_divergence(b.elements()) for a, b in pairs])
 
 
-def raw_spread(std: float) -> float:
+def raw_std(std: float) -> float:
     """The network output that gives this standard deviation."""
     return float(np.log(np.expm1(std - MIN_STD)))
 

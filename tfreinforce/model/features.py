@@ -11,7 +11,7 @@ from gymnasium import spaces
 from tfreinforce.spaces.layout import Layout
 from tfreinforce.spaces.leaves import BoxLeaf, ChoiceLeaf, Leaf
 
-MIN_PICTURE_SIDE = 24
+MIN_IMAGE_SIDE = 24
 CLIP = 5.0  # Standard deviations.
 
 
@@ -52,7 +52,7 @@ class Normalizer(keras.layers.Layer):
 
 
 class Encoder(keras.layers.Layer):
-    """Gives a list of float32 features: one vector if any leaf is not a picture, then pictures.
+    """Gives a list of float32 features: one vector if any leaf is not an image, then images.
 
     The vector is the Box values, normalised, followed by the choices, one-hot. Pictures are
     scaled to [0, 1], with channels last. A space that is one Box keeps its shape.
@@ -63,9 +63,9 @@ class Encoder(keras.layers.Layer):
         self._layout = layout
         width = sum(leaf.size for leaf in layout.leaves if is_numbers(leaf))
         self.normalizer = Normalizer(width) if normalize and width else None
-        self.pictures = sum(map(is_picture, layout.leaves))
-        self.shapes = [_picture_shape(leaf) for leaf in layout.leaves if is_picture(leaf)]
-        if self.pictures < len(layout.leaves):
+        self.images = sum(map(is_image, layout.leaves))
+        self.shapes = [_image_shape(leaf) for leaf in layout.leaves if is_image(leaf)]
+        if self.images < len(layout.leaves):
             width += sum(_columns(leaf) for leaf in layout.leaves if isinstance(leaf, ChoiceLeaf))
             whole = isinstance(layout.space, spaces.Box) and layout.space.shape
             self.shapes = [whole or (width,), *self.shapes]
@@ -77,7 +77,7 @@ class Encoder(keras.layers.Layer):
         if (numbers := self._numbers(observations)) is not None:
             columns.insert(0, self.normalizer.call(numbers) if self.normalizer else numbers)
         vector = [reshape(tf.concat(columns, 1), self.shapes[0])] if columns else []
-        return vector + [_encode_picture(leaf, x) for leaf, x in pairs if is_picture(leaf)]
+        return vector + [_encode_image(leaf, x) for leaf, x in pairs if is_image(leaf)]
 
     def update(self, observations: Sequence[tf.Tensor]) -> None:
         if self.normalizer:
@@ -89,13 +89,13 @@ class Encoder(keras.layers.Layer):
         return tf.concat(parts, 1) if parts else None
 
 
-def is_picture(leaf: Leaf) -> bool:
-    """A Box of 2 to 4 axes with a picture's bounds, and too large to be a grid of codes."""
+def is_image(leaf: Leaf) -> bool:
+    """A Box of 2 to 4 axes with an image's bounds, and too large to be a grid of codes."""
     if not isinstance(leaf, BoxLeaf) or not 2 <= len(leaf.shape) <= 4:
         return False
     tops = (1, 255) if leaf.native.kind == "f" else (255,)
     pixels = (leaf.low == 0).all() and any((leaf.high == top).all() for top in tops)
-    return bool(pixels) and min(_picture_shape(leaf)[:2]) >= MIN_PICTURE_SIDE
+    return bool(pixels) and min(_image_shape(leaf)[:2]) >= MIN_IMAGE_SIDE
 
 
 def reshape(x: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
@@ -108,25 +108,25 @@ def flatten(x: tf.Tensor) -> tf.Tensor:
 
 
 def is_numbers(leaf: Leaf) -> bool:
-    return isinstance(leaf, BoxLeaf) and not is_picture(leaf)
+    return isinstance(leaf, BoxLeaf) and not is_image(leaf)
 
 
-def _picture_axes(shape: tuple[int, ...]) -> list[int]:
+def _image_axes(shape: tuple[int, ...]) -> list[int]:
     """Height and width, then the rest: stacked frames come first, and colours first or last."""
     first = len(shape) - (3 if len(shape) > 2 and shape[-1] <= shape[-3] else 2)
     return [first, first + 1, *(axis for axis in range(len(shape)) if not 0 <= axis - first < 2)]
 
 
-def _picture_shape(leaf: Leaf) -> tuple[int, ...]:
-    height, width, *rest = (leaf.shape[axis] for axis in _picture_axes(leaf.shape))
+def _image_shape(leaf: Leaf) -> tuple[int, ...]:
+    height, width, *rest = (leaf.shape[axis] for axis in _image_axes(leaf.shape))
     return height, width, math.prod(rest)
 
 
-def _encode_picture(leaf: Leaf, pixels: tf.Tensor) -> tf.Tensor:
-    picture = tf.cast(pixels, tf.float32) * (1 / float(leaf.high.max()))
-    if (axes := _picture_axes(leaf.shape)) != sorted(axes):
-        picture = tf.transpose(picture, [0, *(axis + 1 for axis in axes)])
-    return reshape(picture, _picture_shape(leaf))
+def _encode_image(leaf: Leaf, pixels: tf.Tensor) -> tf.Tensor:
+    image = tf.cast(pixels, tf.float32) * (1 / float(leaf.high.max()))
+    if (axes := _image_axes(leaf.shape)) != sorted(axes):
+        image = tf.transpose(image, [0, *(axis + 1 for axis in axes)])
+    return reshape(image, _image_shape(leaf))
 
 
 def _columns(leaf: ChoiceLeaf) -> int:

@@ -8,14 +8,14 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tfreinforce.config import Options
-from tfreinforce.model.distributions import ActionDistribution, raw_spread
+from tfreinforce.model.distributions import ActionDistribution, raw_std
 from tfreinforce.model.features import Encoder
 from tfreinforce.model.networks import Linear, make_body
 from tfreinforce.model.recurrence import Recurrence
 from tfreinforce.spaces.interface import Interface
 
 Tensors = Sequence[tf.Tensor]
-SPREAD_INPUT = 4.0  # Under Adam, a lone weight would move far more slowly than the means do.
+STD_INPUT = 4.0  # Under Adam, a lone weight would move far more slowly than the means do.
 
 
 class Policy(keras.Model):
@@ -35,7 +35,7 @@ class Policy(keras.Model):
         self.head = Linear(width, interface.noise_size, gain=0.01)  # Starts near uniform.
         # The spread does not depend on the observation: its layer reads a constant column.
         spreads = interface.noise_size - interface.mask_size
-        self.spread = Linear(1, spreads, 0, raw_spread(options.initial_std)) if spreads else None
+        self.spread = Linear(1, spreads, 0, raw_std(options.initial_std)) if spreads else None
         self.built = True
 
     def call(self, observations: Any, state: tf.Tensor | None = None) -> tf.Tensor:
@@ -61,7 +61,7 @@ class Policy(keras.Model):
             hidden += self.recurrence.output(state)
         outputs = self.head.call(hidden)
         if self.spread:
-            constant = tf.zeros_like(hidden[:, :1]) + SPREAD_INPUT
+            constant = tf.zeros_like(hidden[:, :1]) + STD_INPUT
             outputs = tf.concat([outputs, self.spread.call(constant)], 1)
         return outputs, state if self.recurrence else None
 

@@ -30,7 +30,7 @@ class Step(NamedTuple):
     idle: np.ndarray | None = None  # [lanes]: no real step was taken, so nothing is learned
 
 
-class Recorder:
+class RolloutBuffer:
     def __init__(self, interface: Interface, lanes: int) -> None:
         self._interface, self._lanes = interface, lanes
         leaves = interface.observations.leaves + interface.actions.leaves

@@ -13,18 +13,18 @@ from tfreinforce.envs.description import describe
 from tfreinforce.envs.lanes import Lanes
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import ReinforceError, TrainingError
-from tfreinforce.rollout.buffer import Recorder
+from tfreinforce.rollout.buffer import RolloutBuffer
 from tfreinforce.rollout.experience import Episode, Experience
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays
 
 
-class Player:
+class Collector:
     """Plays lanes with an actor. With `keep` off it records episodes, but not their steps."""
 
     def __init__(self, lanes: Lanes, actor: Actor, deterministic: bool = False) -> None:
         self.lanes, self._actor, self._deterministic = lanes, actor, deterministic
-        self._recorder = Recorder(actor.interface, lanes.count)
+        self._buffer = RolloutBuffer(actor.interface, lanes.count)
 
     def play_windows(self, count: int, horizon: int) -> Experience:
         """At least `count` windows of `horizon` steps. Episodes go on in the next call."""
@@ -41,13 +41,13 @@ class Player:
 
     def finish_episodes(self, limit: int) -> list[Episode]:
         """Play the open episodes to their ends."""
-        is_open = self._recorder.open_lanes()
+        is_open = self._buffer.open_lanes()
         return self.play_episodes(is_open * 1, limit, keep=False).episodes if is_open.any() else []
 
     def _play(
         self, limit: int, horizon: int | None, quotas: np.ndarray | None, keep: bool
     ) -> Experience:
-        lanes, actor, recorder = self.lanes, self._actor, self._recorder
+        lanes, actor, recorder = self.lanes, self._actor, self._buffer
         states = actor.state(lanes.count)
         idle = None if quotas is None or quotas.all() else quotas == 0
         started = np.zeros(lanes.count, np.int64)
@@ -91,7 +91,7 @@ class Job:
     index: int = 0  # Which worker this is.
 
 
-class Collector:
+class RolloutWorker:
     """A job's envs and actor. Workers and Ray actors are this object in another process."""
 
     def __init__(self, job: Job) -> None:
@@ -105,7 +105,7 @@ class Collector:
         self._seed = derive_seed(seed, job.index)
         with blaming_the_env():
             self._lanes = job.source.open(job.count, job.interface, self._seed)
-        self._player: Player | None = None
+        self._player: Collector | None = None
 
     def load(self, program: Program, needs_mask: bool) -> None:
         self._engine = ProgramEngine(program, self._job.interface)
@@ -118,7 +118,7 @@ class Collector:
         if self._player is None:
             noise_seed = derive_seed(self._seed, "noise")
             actor = Actor(self._engine, job.interface, noise_seed, self._needs_mask)
-            self._player = Player(lanes, actor)
+            self._player = Collector(lanes, actor)
         elif job.horizon is None:
             with blaming_the_env():
                 lanes.reset()

@@ -10,7 +10,7 @@ from tfreinforce.acting.actor import Actor, missing_mask
 from tfreinforce.config import Options
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.buffer import Ending, Recorder, Step, lane_slice, read_rewards
+from tfreinforce.rollout.buffer import Ending, RolloutBuffer, Step, lane_slice, read_rewards
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.layout import Arrays
 from tfreinforce.spaces.leaves import FLOAT32_MAX
@@ -32,7 +32,7 @@ class Memory:
         self.actor, self._interface, self._options = actor, actor.interface, options
         self._lanes = source.lanes if source else None
         self._count, self._lazy_reset = self._lanes or 1, bool(source and source.lazy_reset)
-        self._recorder = Recorder(actor.interface, self._count)
+        self._buffer = RolloutBuffer(actor.interface, self._count)
         self._decisions: deque[Decision] = deque(maxlen=4)
         self._first_states = actor.state(self._count)
         self._resetting: np.ndarray | None = None  # Lanes whose next step only resets them.
@@ -83,7 +83,7 @@ class Memory:
         if allowed is not None and self._is_forbidden(allowed, actions, step):
             raise InputError(f"The action {reprlib.repr(action)} is forbidden by its mask.")
 
-        self._recorder.add(observations, actions, allowed, step)
+        self._buffer.add(observations, actions, allowed, step)
         self._next_observations, self._successes = following, successes
         if allowed is not None:
             self.actor.needs_mask = True
@@ -94,19 +94,19 @@ class Memory:
 
     def experience(self) -> Experience:
         """All that was remembered. It stays until `clear`, so a failed update loses nothing."""
-        if not self._recorder:
+        if not self._buffer:
             raise InputError(
                 "There is nothing to learn from: call remember(observation, action, reward) "
                 "after each step, then learn()."
             )
-        horizon, is_open = self._options.horizon, self._recorder.open_lanes()
+        horizon, is_open = self._options.horizon, self._buffer.open_lanes()
         if horizon and is_open.any() and self._next_observations is None:
             raise InputError(
                 "With a horizon, an open episode is bootstrapped from where it stands: pass "
                 "next_observation= to remember(), or end the episode with terminated=True."
             )
         following = self._next_observations if horizon else None
-        experience = self._recorder.peek(
+        experience = self._buffer.peek(
             self._first_states, horizon, following, successes=self._successes
         )
         if not len(experience.rewards):
@@ -114,7 +114,7 @@ class Memory:
         return experience
 
     def clear(self) -> None:
-        self._recorder.clear()
+        self._buffer.clear()
         if not self._options.horizon:
             self.actor.reset()
             self._successes = {}
@@ -122,9 +122,9 @@ class Memory:
 
     def reset(self) -> None:
         """Drop unfinished episodes, and the recurrent state."""
-        self._recorder.drop_open_episodes()
+        self._buffer.drop_open_episodes()
         self.actor.reset()
-        if not self._recorder:
+        if not self._buffer:
             self._first_states = self.actor.state(self._count)
         self._decisions.clear()
         self._resetting, self._next_observations, self._successes = None, None, {}

@@ -55,10 +55,12 @@ def play(
     if video is not None:
         os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
     mode = "human" if video is None else "rgb_array"
-    with closing(stored.recipe.make()) as env:
+    with closing(stored.description.make()) as env:
         if not {mode, "rgb_array"} & set(env.metadata.get("render_modes", ())):
-            raise InputError(f'{stored.recipe.id} cannot be shown: it has no "{mode}" render mode.')
-    with closing(stored.recipe.make(render_mode=mode)) as env:
+            raise InputError(
+                f'{stored.description.id} cannot be shown: it has no "{mode}" render mode.'
+            )
+    with closing(stored.description.make(render_mode=mode)) as env:
         if video is None:
             return score(env)
         video.parent.mkdir(parents=True, exist_ok=True)

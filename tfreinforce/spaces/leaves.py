@@ -106,7 +106,7 @@ class BoxLeaf(Leaf):
         super().__init__(space, role, path)
         self.low, self.high, self.width = space.low, space.high, self.size
         self._binding = role == "action"
-        compact = self.native == np.uint8 and not self._binding  # Keeps pictures small.
+        compact = self.native == np.uint8 and not self._binding  # Keeps images small.
         self.dtype = np.dtype(np.uint8 if compact else np.float32)
 
     def write(self, array: np.ndarray, batch: int | None) -> Any:

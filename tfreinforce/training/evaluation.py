@@ -12,7 +12,7 @@ from tfreinforce.acting.noise import derive_seed
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
 from tfreinforce.fields import whole
-from tfreinforce.rollout.collector import Player, blaming_the_env, share
+from tfreinforce.rollout.collector import Collector, blaming_the_env, share
 
 MAX_LANES = 16
 
@@ -52,7 +52,7 @@ def evaluate(
     with blaming_the_env():
         lanes = source.open(min(episodes, MAX_LANES), actor.interface, derive_seed(seed, "scoring"))
     with closing(lanes):
-        player = Player(lanes, actor, deterministic)
+        player = Collector(lanes, actor, deterministic)
         played = player.play_episodes(share(episodes, lanes.count), limit, keep=False).episodes
     if cut := sum(episode.cut for episode in played):
         warnings.warn(never_ended(cut, limit), stacklevel=4)

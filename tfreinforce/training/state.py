@@ -16,7 +16,7 @@ from tfreinforce.acting.actor import Actor
 from tfreinforce.acting.engines import Program, ProgramEngine
 from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import Options, StopRules
-from tfreinforce.envs.description import Recipe, trusted
+from tfreinforce.envs.description import EnvDescription, trusted
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
 from tfreinforce.learning.learner import Learner, UpdateStats
@@ -30,7 +30,7 @@ AVERAGED_UPDATES = 40
 
 
 @dataclass
-class Scoreboard:
+class Scores:
     episodes: int = 0
     seconds: float = 0.0  # Spent in train().
     recent: list[float] = field(default_factory=list)  # The last episodes' returns.
@@ -88,14 +88,14 @@ class AgentState:
         self.learner = Learner(observation_space, action_space, options)
         self.options, self.seed = options, self.learner.seed
         self.interface = self.learner.policy.interface
-        self.score = Scoreboard()
+        self.score = Scores()
         # Other weights worth exporting: "best", which played at `score.best_steps`, and
         # "average", of recent updates, which is free of the last steps' noise.
         self.snapshots: dict[str, Arrays] = {}
         self.engine = LiveEngine(self.learner)
         self.actor = Actor(self.engine, self.interface, derive_seed(self.seed, "acting"))
         self.source: EnvSource | None = None
-        self.recipe: Recipe | None = None
+        self.description: EnvDescription | None = None
         self.normalizes_outside = False  # Whether the env rescales observations as it goes.
         self.training = False
 
@@ -109,14 +109,18 @@ class AgentState:
 
     def attach(self, source: EnvSource) -> None:
         self.interface.check_spaces(source.observation_space, source.action_space, "The agent")
-        if self.recipe and source.recipe and not self.recipe.same_task(source.recipe):
+        if (
+            self.description
+            and source.description
+            and not self.description.same_task(source.description)
+        ):
             self.score.recent, self.score.best_return = [], None  # Earned on another task.
-        self.source, self.recipe = source, source.recipe
+        self.source, self.description = source, source.description
         self.normalizes_outside = source.normalizes_outside
 
     def env_source(self) -> EnvSource:
         if self.source is None:
-            self.attach(EnvSource(trusted(self.recipe, "Pass one as env=")))
+            self.attach(EnvSource(trusted(self.description, "Pass one as env=")))
         assert self.source is not None
         return self.source
 

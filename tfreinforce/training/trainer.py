@@ -16,7 +16,7 @@ from tfreinforce.rollout.experience import combine, in_order
 from tfreinforce.system import uninterrupted
 from tfreinforce.training.evaluation import episode_limit, never_ended
 from tfreinforce.training.state import AgentState
-from tfreinforce.workers.pools import LocalTeam, ProcessTeam, Team
+from tfreinforce.workers.pools import LocalPool, Pool, ProcessPool
 
 
 @dataclass(frozen=True)
@@ -122,11 +122,11 @@ def _limit(state: AgentState, rules: StopRules) -> int:
     return episode_limit(state.env_source(), min(longest, budget))
 
 
-def _make_team(state: AgentState, rules: StopRules, workers: int, ray: str | None) -> Team:
+def _make_team(state: AgentState, rules: StopRules, workers: int, ray: str | None) -> Pool:
     options, source = state.options, state.env_source()
     job = Job(source, state.interface, options.lanes, options.horizon, _limit(state, rules))
     if not workers and not ray:
-        return LocalTeam(job)
+        return LocalPool(job)
     if not 1 <= workers <= options.lanes:
         raise InputError(
             f"workers must be from 1 to lanes ({options.lanes}), since they share the lanes, "
@@ -136,7 +136,7 @@ def _make_team(state: AgentState, rules: StopRules, workers: int, ray: str | Non
     counts = share(options.lanes, workers).tolist()
     jobs = [dataclasses.replace(job, count=count, index=i) for i, count in enumerate(counts)]
     if ray is None:
-        return ProcessTeam(jobs)
-    from tfreinforce.workers.cluster import RayTeam
+        return ProcessPool(jobs)
+    from tfreinforce.workers.cluster import RayPool
 
-    return RayTeam(jobs, ray)
+    return RayPool(jobs, ray)

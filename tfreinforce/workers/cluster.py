@@ -14,7 +14,7 @@ from typing import Any
 from tfreinforce.acting.noise import derive_seed
 from tfreinforce.envs.description import describe
 from tfreinforce.errors import TrainingError, require
-from tfreinforce.rollout.collector import Collector, Job
+from tfreinforce.rollout.collector import Job, RolloutWorker
 from tfreinforce.workers.pools import pickle_job
 from tfreinforce.workers.process import portable
 
@@ -28,17 +28,17 @@ class RemoteCollector:
 
     def __init__(self, job: bytes) -> None:
         self._job = job
-        self._collector: Collector | None = None
+        self._collector: RolloutWorker | None = None
 
     def call(self, calls: list[tuple[str, tuple[Any, ...]]]) -> Any:
         try:
-            self._collector = self._collector or Collector(pickle.loads(self._job))
+            self._collector = self._collector or RolloutWorker(pickle.loads(self._job))
             return [getattr(self._collector, name)(*arguments) for name, arguments in calls][-1]
         except Exception as error:
             return portable(error)
 
 
-class RayTeam:
+class RayPool:
     def __init__(self, jobs: Sequence[Job], address: str) -> None:
         self._jobs = list(map(pickle_job, jobs))
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"

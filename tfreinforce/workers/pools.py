@@ -12,12 +12,12 @@ import cloudpickle
 
 from tfreinforce.envs.description import describe
 from tfreinforce.errors import InputError, TrainingError
-from tfreinforce.rollout.collector import Collector, Job
+from tfreinforce.rollout.collector import Job, RolloutWorker
 
 
-class Team(Protocol):
+class Pool(Protocol):
     def send(self, method: str, *arguments: Any) -> None:
-        """Have each `Collector` start on a call."""
+        """Have each `RolloutWorker` start on a call."""
 
     def receive(self) -> list[Any]:
         """Each collector's answer to the call that was sent last."""
@@ -25,9 +25,9 @@ class Team(Protocol):
     def close(self) -> None: ...
 
 
-class LocalTeam:
+class LocalPool:
     def __init__(self, job: Job) -> None:
-        self._collector = Collector(job)
+        self._collector = RolloutWorker(job)
 
     def send(self, method: str, *arguments: Any) -> None:
         self._answer = getattr(self._collector, method)(*arguments)
@@ -39,7 +39,7 @@ class LocalTeam:
         self._collector.close()
 
 
-class ProcessTeam:
+class ProcessPool:
     """One `worker` process per job, spoken to over its standard input and output.
 
     `multiprocessing` would import the user's script in each, and TensorFlow with it.

@@ -1,4 +1,4 @@
-"""A worker process: a `Collector` that answers `ProcessTeam`'s calls until its input closes."""
+"""A worker process: a `RolloutWorker` that answers `ProcessPool`'s calls until its input closes."""
 
 import os
 import pickle
@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from tfreinforce.envs.description import describe
 from tfreinforce.errors import InputError, NotFiniteError, ReinforceError, TrainingError
-from tfreinforce.rollout.collector import Collector
+from tfreinforce.rollout.collector import RolloutWorker
 
 
 def portable(error: Exception) -> Exception:
@@ -28,7 +28,7 @@ def serve(calls: BinaryIO, answers: BinaryIO) -> None:
 
     with ExitStack() as stack:
         try:
-            collector = Collector(pickle.load(calls))
+            collector = RolloutWorker(pickle.load(calls))
             stack.callback(collector.close)
             while True:
                 method, arguments = pickle.load(calls)

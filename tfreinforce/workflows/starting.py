@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from tfreinforce.envs.description import Recipe
+from tfreinforce.envs.description import EnvDescription
 from tfreinforce.envs.sources import EnvSource, check_exportable
 from tfreinforce.errors import InputError
 from tfreinforce.presets import load_preset
@@ -15,21 +15,21 @@ from tfreinforce.system import usable_cores
 MIN_LANES_PER_WORKER = 2
 
 
-def recipe_for(settings: RunSettings) -> Recipe:
-    return Recipe(settings.env, settings.env_args, settings.wrappers, settings.envpool)
+def description_for(settings: RunSettings) -> EnvDescription:
+    return EnvDescription(settings.env, settings.env_args, settings.wrappers, settings.envpool)
 
 
 def plan_run(given: Mapping[str, Any], use_preset: bool) -> tuple[RunConfig, EnvSource]:
     settings = RunConfig.of({k: v for k, v in given.items() if k in RunSettings.names()}).settings
     if not settings.env:
         raise InputError("Name an env, as in: tfreinforce train CartPole-v1")
-    recipe = recipe_for(settings)
-    source = EnvSource(recipe)
+    description = description_for(settings)
+    source = EnvSource(description)
     check_exportable(source.normalizes_outside)
     interface = Interface(source.observation_space, source.action_space)
     leaves = interface.observations.leaves + interface.actions.leaves
     tabular = all(isinstance(leaf, ChoiceLeaf) for leaf in leaves)
-    preset = load_preset(recipe.spec().id if use_preset else None, tabular)
+    preset = load_preset(description.spec().id if use_preset else None, tabular)
     config = layered({"target_return": source.reward_threshold, **preset}, given)
     if config.settings.workers is None:
         workers = min(usable_cores(), config.options.lanes // MIN_LANES_PER_WORKER)

@@ -9,10 +9,10 @@ from tfreinforce.acting.actor import Actor
 from tfreinforce.checkpoints.archive import is_archive
 from tfreinforce.deploy.loading import load_policy
 from tfreinforce.deploy.manifest import format_of
-from tfreinforce.envs.description import Recipe, trusted
+from tfreinforce.envs.description import EnvDescription, trusted
 from tfreinforce.errors import InputError
 from tfreinforce.runs.folder import RunFolder
-from tfreinforce.workflows.starting import recipe_for
+from tfreinforce.workflows.starting import description_for
 
 if TYPE_CHECKING:
     from tfreinforce.training.state import AgentState
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 @dataclasses.dataclass(frozen=True)
 class Stored:
     actor: Actor
-    recipe: Recipe
+    description: EnvDescription
     max_episode_steps: int
 
 
@@ -44,26 +44,28 @@ def open_stored(path: Path, env: str | None, env_args: Mapping[str, Any], seed: 
     if format_of(path):
         policy = load_policy(path, seed=seed)
         actor, limit = policy.actor, policy.metadata["options"]["max_episode_steps"]
-        recipe = Recipe(**policy.metadata["env"]) if policy.metadata["env"] else None
+        description = EnvDescription(**policy.metadata["env"]) if policy.metadata["env"] else None
     elif needs_tensorflow(path):
         state = open_agent(path)
         actor, limit = state.new_actor("scoring", seed), state.options.max_episode_steps
-        recipe = state.recipe
+        description = state.description
     else:
         raise InputError(f"{path} is not a run, a checkpoint or an export, or it is damaged.")
 
-    if env and recipe and recipe.id.rpartition(":")[2] == env.rpartition(":")[2]:
+    if env and description and description.id.rpartition(":")[2] == env.rpartition(":")[2]:
         # The user vouches for the module of the env, but not for those of any wrappers.
-        trusted(dataclasses.replace(recipe, id=""), "Keep it in its run's folder")
-        recipe = dataclasses.replace(recipe, id=env)
+        trusted(dataclasses.replace(description, id=""), "Keep it in its run's folder")
+        description = dataclasses.replace(description, id=env)
     elif env:
-        recipe = Recipe(env)
+        description = EnvDescription(env)
     elif run := _run_around(path):  # A run's config.toml is the user's own, like a script.
-        recipe = recipe_for(RunFolder(run).read_config().settings)
+        description = description_for(RunFolder(run).read_config().settings)
     else:
-        recipe = trusted(recipe, "Name the env with --env")
-    recipe = dataclasses.replace(recipe, args={**recipe.args, **env_args}, envpool=False)
-    return Stored(actor, recipe, limit)
+        description = trusted(description, "Name the env with --env")
+    description = dataclasses.replace(
+        description, args={**description.args, **env_args}, envpool=False
+    )
+    return Stored(actor, description, limit)
 
 
 def _run_around(path: Path) -> Path | None:

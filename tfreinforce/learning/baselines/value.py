@@ -62,7 +62,7 @@ class ValueBaseline:
         returns: np.ndarray,
         moments: RunningMoments,
         generator: np.random.Generator,
-        pace: float,
+        decay: float,
     ) -> None:
         """Start the value steps on another thread, to run beside the next batch's collection."""
         if self._steps:
@@ -70,7 +70,7 @@ class ValueBaseline:
             size = max(min(count, MIN_MINIBATCH), count // self._steps)
             rows = np.resize(generator.permutation(count), (self._steps, size))
             targets = (returns - moments.mean) / (moments.std or 1)
-            self._fitting = self._thread.submit(self.graphs[1], inputs, targets, rows, pace)
+            self._fitting = self._thread.submit(self.graphs[1], inputs, targets, rows, decay)
 
     def wait(self) -> None:
         """Until the value network's weights can be read."""
@@ -109,7 +109,7 @@ class ValueBaseline:
         return self.network.call(inputs), inputs
 
     def _fit(
-        self, inputs: list[tf.Tensor], targets: tf.Tensor, rows: tf.Tensor, pace: tf.Tensor
+        self, inputs: list[tf.Tensor], targets: tf.Tensor, rows: tf.Tensor, decay: tf.Tensor
     ) -> None:
         with tf.GradientTape() as tape, tapping() as taps:
             values = self.network.call(
@@ -122,7 +122,7 @@ class ValueBaseline:
                 values = self.network.call([tf.gather(x, rows[index]) for x in inputs])
                 loss = value_loss(values, tf.gather(targets, rows[index]))
                 loss += sum(self.network.body.losses)
-            self.descent.step(self.descent.gradients(tape, loss), curvature, pace)
+            self.descent.step(self.descent.gradients(tape, loss), curvature, decay)
             return [index + 1]
 
         tf.while_loop(lambda index: index < self._steps, step, [0])

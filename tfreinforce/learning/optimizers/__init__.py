@@ -63,12 +63,12 @@ class Descent:
         self,
         gradients: Sequence[tf.Tensor],
         curvature: Curvature | None,
-        pace: tf.Tensor,
+        decay: tf.Tensor,
         per_step: tf.Tensor | float = 1.0,
     ) -> None:
-        """`pace` scales the step size; `per_step` turns the loss into a mean over steps."""
+        """`decay` scales the step size; `per_step` turns the loss into a mean over steps."""
         if self._decays:
-            self.optimizer.learning_rate = self._rate * pace
+            self.optimizer.learning_rate = self._rate * decay
         others = len(self._others)
         if self._kfac and curvature:
             natural = [per_step * gradient for gradient in gradients[others:]]

@@ -57,16 +57,16 @@ class Linear(keras.layers.Layer):
 
 
 class DefaultBody(keras.layers.Layer):
-    """Two convolutions for each picture, then dense layers over those and the vector."""
+    """Two convolutions for each image, then dense layers over those and the vector."""
 
     def __init__(
         self, encoder: Encoder, hidden_sizes: Sequence[int], activation: str, extra: int
     ) -> None:
         super().__init__(name="body")
         self._activation = keras.activations.get(activation)
-        first_picture = len(encoder.shapes) - encoder.pictures
-        self.width = extra + sum(map(math.prod, encoder.shapes[:first_picture]))
-        self.convolutions = [_convolutions(shape) for shape in encoder.shapes[first_picture:]]
+        first_image = len(encoder.shapes) - encoder.images
+        self.width = extra + sum(map(math.prod, encoder.shapes[:first_image]))
+        self.convolutions = [_convolutions(shape) for shape in encoder.shapes[first_image:]]
         self.width += sum(math.prod(net.output_shape[1:]) for net in self.convolutions)
         self.linears = []
         for units in hidden_sizes:
@@ -75,9 +75,9 @@ class DefaultBody(keras.layers.Layer):
         self.built = True
 
     def call(self, features: list[tf.Tensor], extra: list[tf.Tensor]) -> tf.Tensor:
-        first_picture = len(features) - len(self.convolutions)
-        pairs = zip(self.convolutions, features[first_picture:], strict=True)
-        parts = [*features[:first_picture], *(net(picture) for net, picture in pairs), *extra]
+        first_image = len(features) - len(self.convolutions)
+        pairs = zip(self.convolutions, features[first_image:], strict=True)
+        parts = [*features[:first_image], *(net(image) for net, image in pairs), *extra]
         hidden = tf.concat(list(map(flatten, parts)), 1)
         for linear in self.linears:
             hidden = self._activation(linear.call(hidden))
