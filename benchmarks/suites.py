@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sides import command, ours, peer
 
-from tfreinforce.system import usable_cores
+from tfreinforce.system.process import usable_cores
 
 Row = tuple[str, str, str, str]  # What, ours, the peer's, the ratio.
 Rows = Iterator[Row]

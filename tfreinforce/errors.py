@@ -1,9 +1,11 @@
 """The errors that the package raises on purpose, and the wording they share."""
 
 import difflib
+import pkgutil
 from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 
 class ReinforceError(Exception):
@@ -22,6 +24,10 @@ class NotFiniteError(TrainingError):
     """A weight, a gradient or a network's output is NaN or infinite."""
 
 
+class DivergedError(NotFiniteError):
+    """The policy's own weights or outputs are not finite, so it is of no further use."""
+
+
 class ExportError(ReinforceError, RuntimeError):
     """A policy could not be converted, or its export does not act as it does."""
 
@@ -36,12 +42,29 @@ class MissingExtraError(ReinforceError, ImportError):
         )
 
 
+class DamagedFileError(InputError):
+    """A stored file cannot be read."""
+
+
 def require(module: str, needed_by: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise MissingExtraError(needed_by, extra) from error
+
+
+def resolve(name: str) -> Any:
+    """Import the object that "module:name" stands for, or say why that failed."""
+    try:
+        return pkgutil.resolve_name(name)
+    except Exception as error:
+        raise InputError(f"Importing {name} failed: {describe(error)}") from error
+
+
+def describe(error: BaseException) -> str:
+    """Another library's error, on one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split())}"
 
 
 def suggestion(wrong: object, known: Iterable[str]) -> str:

@@ -1,0 +1,64 @@
+"""The process that the package is a guest in: its environment, output, cores and forks."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tfreinforce.errors import TrainingError
+
+THREAD_PREFIX = "tfreinforce"  # Of the package's own threads, which print nothing.
+_tensorflow_pid: int | None = None
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set environment variables for the length of the block."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def native_logs_hidden() -> Iterator[None]:
+    """Drop what a C++ library writes to standard error, unless another thread might write too."""
+    others = [t for t in threading.enumerate() if not t.name.startswith(THREAD_PREFIX)]
+    if len(others) > 1 or sys.stderr is None:
+        yield
+        return
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as null:
+            os.dup2(null.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def claim_tensorflow() -> None:
+    """Call before running TensorFlow. Its threads do not survive a fork, so a child would hang."""
+    global _tensorflow_pid
+    _tensorflow_pid = _tensorflow_pid or os.getpid()
+    if _tensorflow_pid != os.getpid():
+        raise TrainingError(
+            "TensorFlow cannot run in a process that was forked after it started. Use "
+            'multiprocessing.get_context("spawn"), or make the agent or load the policy after '
+            "the fork. A TFLite export works in either case."
+        )
+
+
+def usable_cores() -> int:
+    """How many cores this process may run on."""
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
