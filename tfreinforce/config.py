@@ -1,15 +1,19 @@
-"""The agent's options and the rules for stopping, each with its one default."""
+"""The agent's options, each declared once for Python, TOML and the command line."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 from tfreinforce.errors import InputError
 from tfreinforce.fields import (
     Checked,
+    function,
+    names,
     number,
     one_of,
     optional,
     or_object,
+    or_word,
     setting,
     sizes,
     switch,
@@ -17,10 +21,16 @@ from tfreinforce.fields import (
     whole,
 )
 
+# These decide what a network's weights mean, so a stored agent cannot take other values.
+ARCHITECTURE = (
+    *("hidden_sizes", "recurrent", "normalize_observations", "value_activation", "initial_std"),
+    *("network", "value_network"),
+)
+
 
 @dataclass(frozen=True)
 class Options(Checked):
-    """What `ReinforceAgent(env, **options)` takes."""
+    """Every option, with the value in use. The defaults here are the hand-written loop's."""
 
     seed: int | None = setting(
         None, optional(whole(0)), "Seed for weights, actions and envs; drawn at random if unset."
@@ -55,10 +65,17 @@ class Options(Checked):
     learning_rate: Any = setting(
         1e-3, or_object(number(0)), "The policy's step size; for kfac, the KL divergence per step."
     )
-    decay_steps: int | None = setting(
-        None, optional(whole(1)), "Env steps over which step sizes fall linearly; never if unset."
+    decay_steps: int | str | None = setting(
+        None,
+        optional(or_word("auto", whole(1))),
+        "Env steps over which step sizes fall linearly; auto fits any budget; never if unset.",
     )
     entropy_bonus: float = setting(0.003, number(0), "Weight of the reward for staying random.")
+    extra_loss: Any = setting(
+        None,
+        optional(function),
+        "A function of a batch's observations, actions and distribution, added to the loss.",
+    )
     max_gradient_norm: float | None = setting(
         None, optional(number(1e-12)), "Clip the policy's gradient to this norm; never if unset."
     )
@@ -68,7 +85,9 @@ class Options(Checked):
     scale_advantages: bool = setting(True, switch, "Divide A by its running root mean square.")
     value_steps: int = setting(4, whole(0), "Gradient steps of the value baseline per update.")
     value_lambda: float | None = setting(
-        None, optional(number(0, 1)), "The λ of the value baseline's targets; gae_lambda if unset."
+        None,
+        optional(number(0, 1)),
+        "The lambda of the value baseline's targets; gae_lambda if unset.",
     )
     value_activation: str = setting(
         "tanh", one_of("tanh", "relu"), "Of the built-in value network's layers: tanh or relu."
@@ -79,7 +98,9 @@ class Options(Checked):
         (64, 64), sizes, "Widths of the built-in networks' layers."
     )
     initial_std: float = setting(
-        0.6, number(0.01, 10), "Spread of Box actions at the start, as a share of half their range."
+        0.6,
+        number(0.01, 10),
+        "Deviation of Box actions at the start, as a share of half their range.",
     )
     recurrent: str | None = setting(
         None, optional(one_of("gru", "lstm")), "Give the policy a memory: gru or lstm."
@@ -91,6 +112,9 @@ class Options(Checked):
     )
     value_network: Any = setting(
         None, optional(or_object(text)), "The same for the value baseline."
+    )
+    log_info: tuple[str, ...] = setting(
+        (), names, "Numbers to report from each episode's last info."
     )
 
     def __post_init__(self) -> None:
@@ -115,13 +139,54 @@ class Options(Checked):
         return self.baseline == "value" and self.returns == "to-go"
 
 
-@dataclass(frozen=True)
-class StopRules(Checked):
-    """Training stops after the first update that meets any of these."""
+class AgentOptions(TypedDict, total=False):
+    """`Options` as keyword arguments, for editors and type checkers."""
 
-    steps: int | None = setting(None, optional(whole(1)), "Stop after this many env steps.")
-    episodes: int | None = setting(None, optional(whole(1)), "Stop after this many episodes.")
-    seconds: float | None = setting(None, optional(number(0)), "Stop after this many seconds.")
-    target_return: float | None = setting(
-        None, optional(number()), "Stop when the last 100 training episodes average this."
-    )
+    seed: int | None
+    gamma: float
+    returns: Literal["to-go", "episode", "outcome"]
+    baseline: Literal["value", "mean", "none"]
+    gae_lambda: float
+    horizon: int | None
+    success_return: float | None
+    lanes: int
+    max_episode_steps: int
+    optimizer: Any
+    learning_rate: Any
+    decay_steps: int | Literal["auto"] | None
+    entropy_bonus: float
+    extra_loss: Callable[[Any, Any, Any], Any] | None
+    max_gradient_norm: float | None
+    normalize_observations: bool
+    scale_advantages: bool
+    value_steps: int
+    value_lambda: float | None
+    value_activation: Literal["tanh", "relu"]
+    value_optimizer: str
+    value_learning_rate: float
+    hidden_sizes: Sequence[int]
+    initial_std: float
+    recurrent: Literal["gru", "lstm"] | None
+    network: Any
+    value_network: Any
+    log_info: Sequence[str]
+
+
+def overriding(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The `given` options, and as many of the `defaults` as go with them."""
+    values, dropped = {**defaults, **given}, []
+    for kind in ("optimizer", "value_optimizer"):  # A step size means something else to each.
+        if kind in given and _name(given[kind]) != _name(defaults.get(kind, given[kind])):
+            dropped.append(kind.replace("optimizer", "learning_rate"))
+    if callable(given.get("learning_rate")) or not isinstance(given.get("optimizer", ""), str):
+        dropped.append("decay_steps")
+    estimator = Options.of({k: values[k] for k in ("returns", "baseline") if k in values})
+    if not estimator.bootstraps:
+        dropped += ["horizon", "gae_lambda", "value_lambda"]
+    if estimator.baseline != "value":
+        dropped.append("value_network")
+    return {name: value for name, value in values.items() if name in given or name not in dropped}
+
+
+def _name(optimizer: Any) -> str:
+    return (optimizer if isinstance(optimizer, str) else type(optimizer).__name__).lower()

@@ -18,30 +18,40 @@ def setting(default: Any, read: Reader, help: str) -> Any:
     return dataclasses.field(default_factory=lambda: default, metadata={"read": read, "help": help})
 
 
+def read_value(name: str, given: Any, read: Reader) -> Any:
+    try:
+        return read(given)
+    except (ValueError, TypeError, OverflowError) as expected:
+        hint = "".join(expected.args[1:])
+        raise InputError(f"{name} must be {expected.args[0]}, got {given!r}.{hint}") from None
+
+
 @dataclasses.dataclass(frozen=True)
 class Checked:
     """Settings that are read and checked as they are made."""
 
     def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            given = getattr(self, field.name)
-            try:
-                object.__setattr__(self, field.name, field.metadata["read"](given))
-            except (ValueError, TypeError, OverflowError) as expected:
-                hint = "".join(expected.args[1:])
-                raise InputError(
-                    f"{field.name} must be {expected.args[0]}, got {given!r}.{hint}"
-                ) from None
+        for name, value in self.read(self.as_dict()).items():
+            object.__setattr__(self, name, value)
 
     @classmethod
     def names(cls) -> list[str]:
         return [field.name for field in dataclasses.fields(cls)]
 
     @classmethod
+    def read(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """These values alone, each checked and in its proper type."""
+        readers = {field.name: field.metadata["read"] for field in dataclasses.fields(cls)}
+        checked = {}
+        for name, given in values.items():
+            if name not in readers:
+                raise InputError(f"Unknown option {name!r}.{suggestion(name, readers)}")
+            checked[name] = read_value(name, given, readers[name])
+        return checked
+
+    @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        for name in values.keys() - set(cls.names()):
-            raise InputError(f"Unknown option {name!r}.{suggestion(name, cls.names())}")
-        return cls(**values)
+        return cls(**cls.read(values))
 
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.names()}
@@ -102,6 +112,26 @@ def sizes(given: Any) -> tuple[int, ...]:
         return tuple(map(whole(1), [parts] if isinstance(parts, int) else parts))
     except (ValueError, TypeError):
         raise ValueError("a list of positive whole numbers, such as 64,64") from None
+
+
+def names(given: Any) -> tuple[str, ...]:
+    """A list of names. As text, commas part them."""
+    parts = [] if given is None else [given] if isinstance(given, str) else given
+    try:
+        found = [name.strip() for part in parts for name in text(part).split(",")]
+    except (ValueError, TypeError):
+        raise ValueError("a list of names") from None
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
+def function(given: Any) -> Any:
+    if not callable(given):
+        raise ValueError("a function")
+    return given
+
+
+def or_word(word: str, read: Reader) -> Reader:
+    return lambda given: word if str(given).lower() == word else read(given)
 
 
 def or_object(read: Reader) -> Reader:

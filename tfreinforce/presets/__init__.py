@@ -1,8 +1,11 @@
 """Tuned settings as data: `general.toml` for any env, and at most one more file on top."""
 
 import tomllib
+from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
+
+from tfreinforce.config import overriding
 
 
 def preset_names() -> list[str]:
@@ -11,7 +14,15 @@ def preset_names() -> list[str]:
 
 
 def load_preset(env_id: str | None, tabular: bool = False) -> dict[str, Any]:
-    """`tabular` says that the env's observations and actions are all discrete."""
+    """The command's settings for an env, as a new dict.
+
+    Args:
+        env_id: The env's id. For None, or an id with no preset, the general settings.
+        tabular: Whether the env's observations and actions are all discrete.
+
+    Returns:
+        Options for `ReinforceAgent`, with the budget as `steps`, and perhaps a `target_return`.
+    """
     names = ["general"]
     if env_id in preset_names():
         names.append(env_id)
@@ -21,3 +32,18 @@ def load_preset(env_id: str | None, tabular: bool = False) -> dict[str, Any]:
     for name in names:
         values |= tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text("utf-8"))
     return values
+
+
+def with_general_settings(given: Mapping[str, Any], tabular: bool) -> dict[str, Any]:
+    """The options that `train()` uses for an agent that was `given` these."""
+    general = load_preset(None, tabular)
+    del general["steps"]
+    if "learning_rate" in given:  # A learning rate is Adam's, unless it is said to be K-FAC's.
+        del general["optimizer"]
+    return overriding(general, given)
+
+
+def goal_of(env_id: str | None, reward_threshold: float | None) -> float | None:
+    """The return that counts as solved."""
+    goal = load_preset(env_id).get("target_return", reward_threshold)
+    return None if goal == "none" else goal
