@@ -10,7 +10,8 @@ from tests.strategies import SPACES
 from tests.support import TWO, VECTOR, make_agent
 from tfreinforce import InputError
 from tfreinforce.spaces.interface import Interface
-from tfreinforce.spaces.layout import Layout, space_from_json, space_to_json
+from tfreinforce.spaces.layout import Layout
+from tfreinforce.spaces.serialization import space_from_json, space_to_json
 
 
 @given(SPACES)

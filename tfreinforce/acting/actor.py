@@ -1,5 +1,6 @@
-"""Chooses actions: an engine, its noise and the recurrent state."""
+"""Chooses actions for callers of `act`: an engine, its noise and the recurrent state."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -8,46 +9,61 @@ from tfreinforce.acting.engines import Engine
 from tfreinforce.acting.noise import Noise
 from tfreinforce.errors import InputError
 from tfreinforce.spaces.interface import Interface
-from tfreinforce.spaces.layout import Arrays
+from tfreinforce.spaces.layout import Arrays, Maybe
 
 
 class Actor:
-    def __init__(
-        self, engine: Engine, interface: Interface, seed: int | None, needs_mask: bool = False
-    ) -> None:
-        self.engine, self.interface, self.needs_mask = engine, interface, needs_mask
-        self.noise = Noise(interface.is_gumbel, seed)
-        self._state = np.zeros((0, interface.state_size), np.float32)
+    """Safe to call from several threads. Each has a recurrent state of its own."""
 
-    def act(
-        self, observations: Arrays, mask: np.ndarray | None, deterministic: bool = False
-    ) -> Arrays:
+    def __init__(self, engine: Engine, interface: Interface, seed: int | None) -> None:
+        self.engine, self.interface = engine, interface
+        self.noise = Noise(interface.is_gumbel, seed)
+        self._lock = threading.Lock()
+        self._own = threading.local()  # Has a `state` once this thread has acted or reset.
+        self._latest: Maybe = None  # Whichever thread's state changed last.
+
+    def act(self, observations: Arrays, mask: Maybe, deterministic: bool = False) -> Arrays:
         """One action for each of a batch of checked observations."""
-        if mask is None and self.needs_mask:
-            raise missing_mask()
+        self.interface.require_mask(mask)
         batch = len(observations[0])
-        noise = None if deterministic else self.noise.take(batch)
-        if not self.interface.state_size:
-            return self.engine.run(observations, noise, mask, None)
-        outputs = self.engine.run(observations, noise, mask, self.state(batch))
-        self._state = outputs.pop()
+        with self._lock:
+            state = self._continued_state(batch) if self.interface.state_size else None
+            noise = None if deterministic else self.noise.take(batch)
+            outputs = self.engine.run(observations, noise, mask, state)
+            if state is not None:
+                self._own.state = self._latest = outputs.pop()
         return outputs
 
     def state(self, batch: int) -> np.ndarray:
-        """What each lane remembers, [batch, state_size]."""
-        if len(self._state) == batch:
-            return self._state
+        """What each lane of this thread remembers, [batch, state_size]."""
+        state: Maybe = getattr(self._own, "state", None)
+        if state is not None and len(state) == batch:
+            return state
         return np.zeros((batch, self.interface.state_size), np.float32)
 
+    def set_state(self, state: Maybe) -> None:
+        self._own.state = self._latest = state
+
     def reset(self, lanes: Any = slice(None)) -> None:
-        """Forget the episode in these lanes."""
-        if self._state.size:
-            self._state = self._state.copy()  # Recorders hold on to the old array.
-            self._state[lanes] = 0
+        """Forget this thread's episode in these lanes."""
+        state = getattr(self._own, "state", None)
+        if state is not None:
+            state = state.copy()  # The memory holds on to the old array.
+            state[lanes] = 0
+        self.set_state(state)
 
-
-def missing_mask() -> InputError:
-    return InputError(
-        "This policy is trained with action masks, but no mask came. Pass mask= (all ones "
-        'allows everything), or have the env give info["action_mask"] or action_masks().'
-    )
+    def _continued_state(self, batch: int) -> np.ndarray:
+        """Refuses where it would have to guess whose episode this call belongs to."""
+        if not hasattr(self._own, "state") and self._latest is not None and self._latest.any():
+            raise InputError(
+                "Another thread is in the middle of an episode of this recurrent policy. Each "
+                "thread has its own state: play an episode in one thread, and begin it with "
+                "reset()."
+            )
+        state = getattr(self._own, "state", None)
+        if state is not None and len(state) != batch and state.any():
+            raise InputError(
+                f"The recurrent state is for {len(state)} observations at a time, but {batch} "
+                "came. Call reset() to drop it, or keep the batch's size."
+            )
+        return self.state(batch)

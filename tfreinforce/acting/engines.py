@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from tfreinforce.errors import NotFiniteError
+from tfreinforce.errors import DivergedError
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays, Maybe
-from tfreinforce.system import silenced
+from tfreinforce.system.process import claim_tensorflow, native_logs_hidden
 
 
 class Engine(Protocol):
@@ -34,7 +35,7 @@ class LiteRT:
     """A flatbuffer's first graph, called on a list of arrays of any batch size."""
 
     def __init__(self, content: bytes) -> None:
-        with silenced():
+        with native_logs_hidden():
             self.interpreter = Interpreter(model_content=content, num_threads=1)
         self._inputs: list[int] = []
         self._outputs: list[int] = []
@@ -57,7 +58,7 @@ class LiteRT:
         if len(inputs[0]) != self._batch:
             for index, array in zip(self._inputs, inputs, strict=True):
                 interpreter.resize_tensor_input(index, array.shape)
-            with silenced():
+            with nullcontext() if self._batch else native_logs_hidden():  # It speaks only once.
                 interpreter.allocate_tensors()
             self._batch = len(inputs[0])
             self.hold(self._held)
@@ -72,15 +73,17 @@ class ProgramEngine:
 
     def __init__(self, program: Program, interface: Interface) -> None:
         self._interface = interface
+        self.weights: Arrays = []
         self.call = (_OnLiteRT if program.runtime == "litert" else _OnTensorFlow)(program)
 
     def set_weights(self, weights: Arrays) -> None:
         self.call.set_weights(weights)
+        self.weights = weights
 
     def run(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
         outputs = self.call(self._interface.inputs(observations, noise, mask, state))
         if not math.isfinite(outputs.pop().item()):
-            raise NotFiniteError(
+            raise DivergedError(
                 "The policy's output is not finite for this observation. Look for NaN or huge "
                 "weights, or a layer of the network that is undefined here."
             )
@@ -115,5 +118,6 @@ class _OnTensorFlow:
         self._weights = list(map(self._constant, weights))
 
     def __call__(self, inputs: Arrays) -> Arrays:
+        claim_tensorflow()
         outputs = self._function(*map(self._constant, inputs), *self._weights)
         return [output.numpy() for output in outputs]

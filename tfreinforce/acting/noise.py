@@ -17,10 +17,11 @@ def derive_seed(seed: int, *purpose: str | int) -> int:
 class Noise:
     """Rows of noise for `Interface`, drawn in blocks since a draw costs more than an action."""
 
-    def __init__(self, is_gumbel: np.ndarray, seed: int | None) -> None:
+    def __init__(self, is_gumbel: np.ndarray, seed: int | None, rows: int = 0) -> None:
+        """`rows` is how many will be needed, if that is known."""
         self._is_gumbel = is_gumbel
         self._generator = np.random.default_rng(seed)
-        self._draw(0)
+        self._draw(rows)
 
     def take(self, rows: int) -> np.ndarray:
         if self._used + rows > len(self._block):

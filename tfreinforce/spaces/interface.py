@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from tfreinforce.errors import InputError
 from tfreinforce.spaces.layout import Arrays, Layout, Maybe
-from tfreinforce.spaces.leaves import ChoiceLeaf
+from tfreinforce.spaces.leaves import ChoiceLeaf, as_array
 
 MASK_KEY = "action_mask"
 
@@ -29,6 +29,7 @@ class Interface:
         self.observations = Layout(observation_space, "observation")
         self.actions = Layout(action_space, "action")
         self.state_size = state_size
+        self.needs_mask = False  # Whether the policy has been shown masks, and so relies on them.
         leaves = self.actions.leaves
         self.is_gumbel = np.repeat(
             [isinstance(leaf, ChoiceLeaf) for leaf in leaves], [leaf.width for leaf in leaves]
@@ -42,7 +43,13 @@ class Interface:
             for index, leaf in enumerate(self.observations.leaves)
             if self.mask_size and leaf.path[:1] == (MASK_KEY,)
         ]
-        self._neutral: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._neutral: tuple[np.ndarray, np.ndarray] = np.empty(0), np.empty(0)
+
+    @property
+    def is_tabular(self) -> bool:
+        """Whether observations and actions are all discrete."""
+        leaves = self.observations.leaves + self.actions.leaves
+        return all(isinstance(leaf, ChoiceLeaf) for leaf in leaves)
 
     def check_spaces(
         self, observation_space: spaces.Space, action_space: spaces.Space, owner: str
@@ -59,10 +66,11 @@ class Interface:
     def inputs(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
         """The policy's inputs as one list. No noise is greedy, and no mask allows everything."""
         batch = len(observations[0])
-        if batch not in self._neutral:
+        zeros, ones = self._neutral
+        if len(zeros) != batch:
             zeros = np.zeros((batch, self.noise_size), np.float32)
-            self._neutral = {batch: (zeros, np.ones((batch, self.mask_size), bool))}
-        zeros, ones = self._neutral[batch]
+            ones = np.ones((batch, self.mask_size), bool)
+            self._neutral = zeros, ones
         inputs = [*observations, zeros if noise is None else noise]
         if self.mask_size:
             inputs.append(ones if mask is None else mask)
@@ -73,15 +81,42 @@ class Interface:
     def read_mask(
         self, mask: Any, observations: Arrays, idle: np.ndarray | None = None
     ) -> np.ndarray | None:
-        """The checked mask: the one given, else the observation's own, else None.
+        """The checked mask: what both the one given and the observation's own allow, or None.
 
         Lanes that are `idle` show an episode's last observation, where nothing need be allowed.
         """
         batch = len(observations[0])
-        if mask is None:
-            if not self.mask_leaves:
-                return None
-            mask = tuple(observations[index].reshape(batch, -1) for index in self.mask_leaves)
+        if mask is None and not self.mask_leaves:
+            return None
+        carried = tuple(observations[index].reshape(batch, -1) for index in self.mask_leaves)
+        allowed = self._read_flags(carried if mask is None else mask, batch)
+        if mask is not None and carried:
+            allowed &= self._read_flags(carried, batch)
+        if idle is not None:
+            allowed[idle] = True
+        possible = np.logical_or.reduceat(allowed, self.choice_starts, axis=1)
+        if np.count_nonzero(possible) < possible.size:
+            raise InputError("mask must allow at least one action in each choice, but allows none.")
+        return allowed
+
+    def require_mask(self, mask: Maybe) -> None:
+        if mask is None and self.needs_mask:
+            raise InputError(
+                "This policy is trained with action masks, but no mask came. Pass mask= (all ones "
+                'allows everything), or have the env give info["action_mask"] or action_masks().'
+            )
+
+    def allows(self, mask: np.ndarray, actions: Arrays) -> np.ndarray:
+        """Whether each lane's action is one that its mask allows."""
+        codes = [
+            (array - leaf.low).reshape(len(mask), -1)
+            for leaf, array in zip(self.actions.leaves, actions, strict=True)
+            if isinstance(leaf, ChoiceLeaf)
+        ]
+        columns = np.concatenate(codes, axis=1) + self.choice_starts
+        return np.asarray(np.take_along_axis(mask, columns, axis=1).all(axis=1))
+
+    def _read_flags(self, mask: Any, batch: int) -> np.ndarray:
         if not self.mask_size:
             raise InputError(f"A mask needs discrete actions, not {self.actions.space}.")
         flat = _flatten(mask, batch)
@@ -93,22 +128,7 @@ class Interface:
         allowed = flat.astype(bool, order="C")
         if np.count_nonzero(allowed != flat):
             raise InputError(f"mask must hold only 0 and 1, got {flat[allowed != flat][0]}.")
-        if idle is not None:
-            allowed[idle] = True
-        possible = np.logical_or.reduceat(allowed, self.choice_starts, axis=1)
-        if np.count_nonzero(possible) < possible.size:
-            raise InputError("mask must allow at least one action in each choice, but allows none.")
         return allowed
-
-    def allows(self, mask: np.ndarray, actions: Arrays) -> np.ndarray:
-        """Whether each lane's action is one that its mask allows."""
-        codes = [
-            (array - leaf.low).reshape(len(mask), -1)
-            for leaf, array in zip(self.actions.leaves, actions, strict=True)
-            if isinstance(leaf, ChoiceLeaf)
-        ]
-        columns = np.concatenate(codes, axis=1) + self.choice_starts
-        return np.asarray(np.take_along_axis(mask, columns, axis=1).all(axis=1))
 
 
 def _flatten(mask: Any, batch: int) -> np.ndarray | None:
@@ -124,7 +144,7 @@ def _flatten(mask: Any, batch: int) -> np.ndarray | None:
         if len(parts) < len(mask) or (by_lane and len({part.shape for part in parts}) > 1):
             return None
         return np.concatenate(parts, axis=0 if by_lane else 1)
-    array = np.asarray(mask)
+    array = as_array(mask)
     if array.dtype.kind not in "fiub" or (batch > 1 and array.shape[:1] != (batch,)):
         return None
     return array.reshape(batch, -1)

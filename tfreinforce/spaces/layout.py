@@ -1,4 +1,4 @@
-"""A space, however nested, as a flat list of leaves; and as JSON."""
+"""A space, however nested, as a flat list of leaves."""
 
 import reprlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -52,6 +52,15 @@ class Layout:
                     "observation, info = env.reset()"
                 ) from None
             raise
+
+    def read_one_or_many(self, value: Any) -> tuple[Arrays, int | None]:
+        """`read` for either, with the batch's size if it is one."""
+        try:
+            return self.read(value), None
+        except InputError:
+            if not (batch := self.batch_size(value)):
+                raise
+            return self.read(value, batch), batch
 
     def stack(self, values: Sequence[Any]) -> Arrays:
         """`read` for a list of single values."""
@@ -126,14 +135,14 @@ class Layout:
         else:
             yield value
             return
-        for key, sub in _children(space):
+        for key, sub in children(space):
             yield from self._split(sub, value[key], (*path, key))
 
     def _find_leaves(self, space: spaces.Space, path: Path) -> Iterator[Leaf]:
         if len(path) > MAX_DEPTH:
             raise InputError(f"The {self.role} space is nested more than {MAX_DEPTH} deep.")
         if isinstance(space, spaces.Dict | spaces.Tuple):
-            for key, sub in _children(space):
+            for key, sub in children(space):
                 yield from self._find_leaves(sub, (*path, key))
         elif isinstance(space, spaces.Box):
             yield BoxLeaf(space, self.role, path)
@@ -149,7 +158,7 @@ class Layout:
             )
 
 
-def _children(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, spaces.Space]]:
+def children(space: spaces.Dict | spaces.Tuple) -> list[tuple[Any, spaces.Space]]:
     if isinstance(space, spaces.Tuple):
         return list(enumerate(space.spaces))
     return [(key, space.spaces[key]) for key in sorted(space.spaces, key=str)]
@@ -164,40 +173,9 @@ def _wrong_keys(name: str, space: spaces.Dict, value: Any) -> str:
     return f"{name} has the key {extra[0]!r}, but its space has only {list(space)}."
 
 
-def space_to_json(space: spaces.Space) -> dict[str, Any]:
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        kind = "Dict" if isinstance(space, spaces.Dict) else "Tuple"
-        return {"type": kind, "spaces": [[k, space_to_json(sub)] for k, sub in _children(space)]}
-    fields: dict[str, Any]
-    if isinstance(space, spaces.Box):
-        fields = {"type": "Box", "low": _bound(space.low), "high": _bound(space.high)}
-    elif isinstance(space, spaces.Discrete):
-        fields = {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
-    elif isinstance(space, spaces.MultiDiscrete):
-        fields = {"type": "MultiDiscrete", "n": space.nvec.tolist(), "start": space.start.tolist()}
-    else:
-        fields = {"type": "MultiBinary"}
-    return {**fields, "shape": [int(n) for n in space.shape or ()], "dtype": str(space.dtype)}
+def stack_leaves(batches: Sequence[Arrays]) -> Arrays:
+    return [np.concatenate(leaf) for leaf in zip(*batches, strict=True)]
 
 
-def space_from_json(fields: dict[str, Any]) -> spaces.Space:
-    kind = fields["type"]
-    if kind in ("Dict", "Tuple"):
-        subs = {key: space_from_json(sub) for key, sub in fields["spaces"]}
-        return spaces.Dict(subs) if kind == "Dict" else spaces.Tuple(subs.values())
-    shape, dtype = tuple(fields["shape"]), np.dtype(fields["dtype"]).type
-    if kind == "Box":
-        low, high = (np.resize(np.array(fields[side], dtype), shape) for side in ("low", "high"))
-        return spaces.Box(low, high, shape, dtype)
-    if kind == "Discrete":
-        return spaces.Discrete(fields["n"], start=fields["start"], dtype=dtype)
-    if kind == "MultiDiscrete":
-        return spaces.MultiDiscrete(fields["n"], dtype, start=fields["start"])
-    return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
-
-
-def _bound(values: np.ndarray) -> list[Any]:
-    """Flat, with one entry if all are equal. JSON has no infinity, so that is a string."""
-    flat = values.ravel()
-    listed = (flat[:1] if (flat == flat[:1]).all() else flat).tolist()
-    return [str(value) if np.isinf(value) else value for value in listed]
+def lane_slice(arrays: Arrays, lane: int) -> Arrays:
+    return [array[lane : lane + 1] for array in arrays]

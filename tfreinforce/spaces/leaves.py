@@ -1,6 +1,8 @@
 """The two kinds of leaf that every supported space is made of, and how their values are checked."""
 
+import decimal
 import math
+import numbers
 import reprlib
 from typing import Any
 
@@ -10,6 +12,7 @@ from gymnasium import spaces
 from tfreinforce.errors import InputError
 
 Path = tuple[str | int, ...]
+NUMBERS = (numbers.Real, np.bool_, decimal.Decimal)
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -34,10 +37,7 @@ class Leaf:
     def read(self, value: Any, batch: int | None) -> np.ndarray:
         """A checked copy of one value (`batch` None) or of `batch` values."""
         expected = self.shape if batch is None else (batch, *self.shape)
-        try:
-            array = np.asarray(value)
-        except ValueError:  # Ragged.
-            array = np.asarray(None)
+        array = as_array(value)
         if array.dtype.kind not in "fiub":
             raise InputError(
                 f"{self.name} must be numbers of shape {expected}, got {reprlib.repr(value)}."
@@ -123,6 +123,17 @@ class BoxLeaf(Leaf):
         elif self.dtype.kind == "u" and array.dtype != self.dtype:
             fine = (array >= 0) & (array <= 255) & (array % 1 == 0)
             self._refuse_unless(fine, array, "whole numbers from 0 to 255")
+
+
+def as_array(value: Any) -> np.ndarray:
+    """An array of numbers if the value holds only numbers, and otherwise one of another dtype."""
+    try:
+        array = np.asarray(value)
+        if array.dtype.hasobject and all(isinstance(x, NUMBERS) for x in array.flat):
+            return array.astype(np.float64)  # A row of a table with mixed columns, say.
+    except (ValueError, OverflowError):  # Ragged, or huge.
+        return np.asarray(None)
+    return array
 
 
 def leaf_name(role: str, path: Path) -> str:
