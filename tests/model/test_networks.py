@@ -21,7 +21,7 @@ def test_a_users_model_is_trained_in_place():
     agent = make_agent(network=network, value_network=lambda shape: keras.layers.Dense(shape[0]))
     agent.remember(ZERO + 1, 0, 1)
     agent.learn()
-    assert agent._state.engine.program.runtime == "litert"
+    assert agent._trainer.engine.program().runtime == "litert"
     assert not np.array_equal(network.get_weights()[0], before)
 
 
@@ -33,7 +33,7 @@ def test_a_network_that_litert_refuses_runs_on_tensorflow(capfd):
         network=lambda: keras.Sequential([keras.layers.Dense(8), Unconvertible()]),
     )
     agent.train(64, workers=1)
-    assert agent._state.engine.program.runtime == "tensorflow"
+    assert agent._trainer.engine.program().runtime == "tensorflow"
     shake(agent, 3)
     for observation in np.random.default_rng(0).normal(size=(10, 6)):
         assert agent.act(observation, deterministic=True) == agent.distribution(observation).mode()
@@ -70,7 +70,7 @@ def test_train_plays_with_weights_set_from_outside():
     agent = ReinforceAgent("CartPole-v1", seed=0)
     agent.train(1)
     agent.policy.head.bias.assign([50, -50])  # Always left: the pole falls within 11 steps.
-    assert agent.train(1).update.mean_length < 12
+    assert agent.train(1000).update.mean_length < 12  # By then, older episodes have ended.
 
 
 def test_nan_weights_never_give_an_action():

@@ -1,15 +1,11 @@
 """The networks: from a space to features, and from features to a distribution or a value."""
 
-import os
-import sys
-
 from tfreinforce.errors import InputError
+from tfreinforce.system.process import environment
 
 # Keras reads its backend once, as it is imported: a user's default must not decide it here.
-if "keras" not in sys.modules:
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-
-import keras
+with environment(KERAS_BACKEND="tensorflow"):
+    import keras
 
 if keras.backend.backend() != "tensorflow":
     raise InputError(

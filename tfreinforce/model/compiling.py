@@ -1,21 +1,20 @@
-"""Turns the policy into a `Program` for the fast path, and keeps that path's weights fresh."""
+"""Turns the policy into a `Program` for the fast path, and runs it."""
 
 import logging
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import threading
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from tfreinforce.acting.engines import Program, ProgramEngine
-from tfreinforce.errors import InputError, NotFiniteError
-from tfreinforce.model.networks import UserBody
+from tfreinforce.errors import InputError
+from tfreinforce.model.networks.custom import CustomBody
 from tfreinforce.model.policy import Policy
-from tfreinforce.spaces.layout import Arrays
+from tfreinforce.model.weights import WeightCache
+from tfreinforce.spaces.layout import Arrays, Maybe
 from tfreinforce.spaces.leaves import Leaf
-from tfreinforce.system import silenced
+from tfreinforce.system.process import claim_tensorflow, native_logs_hidden
 
 # LiteRT repacks weights that are inputs at every call, so TensorFlow is faster on large networks.
 # The choice goes by size and never by a timing, or seeded runs would not repeat.
@@ -27,6 +26,7 @@ def leaf_specs(leaves: list[Leaf]) -> list[tf.TensorSpec]:
 
 
 def compile_policy(policy: Policy, weights: Arrays) -> Program:
+    claim_tensorflow()
     function, inputs = _trace(policy)
     names = [tensor.name for tensor in function.inputs]
     outputs = [tensor.name for tensor in function.outputs]
@@ -40,10 +40,10 @@ def compile_policy(policy: Policy, weights: Arrays) -> Program:
     if sum(weight.size for weight in weights) > MAX_LITERT_WEIGHTS:
         return on_tensorflow
     try:
-        with quiet_converter():
-            content = tf.lite.TFLiteConverter.from_concrete_functions([function]).convert()
+        with native_logs_hidden():
+            content = tf.lite.TFLiteConverter([function]).convert()
         on_litert = Program("litert", content, names[:inputs], names[inputs:], outputs)
-        built_in = not isinstance(policy.body, UserBody)
+        built_in = not isinstance(policy.body, CustomBody)
         if built_in or _agree(on_litert, on_tensorflow, policy, weights):
             return on_litert
     except Exception:  # Whatever LiteRT objects to, TensorFlow can run.
@@ -51,49 +51,36 @@ def compile_policy(policy: Policy, weights: Arrays) -> Program:
     return on_tensorflow
 
 
-@contextmanager
-def quiet_converter() -> Iterator[None]:
-    level = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
-    try:
-        with silenced():
-            yield
-    finally:
-        logging.disable(level)
+class LiveEngine:
+    """The fast path, compiled on first use and always on the policy's present weights."""
 
+    def __init__(self, policy: Policy, weights: WeightCache) -> None:
+        self._policy, self._weights = policy, weights
+        self._lock = threading.RLock()  # An interpreter serves one caller at a time.
+        self._program: Program | None = None
+        self._engine: ProgramEngine | None = None
 
-class WeightWatch:
-    """A NumPy copy of the policy's weights that notices when Keras assigns to them."""
+    def program(self) -> Program:
+        with self._lock:
+            self._weights.check_structure()
+            if self._program is None:
+                self._program = compile_policy(self._policy, self._weights.get())
+            return self._program
 
-    def __init__(self, policy: Policy) -> None:
-        self._variables = policy.weights
-        self._ends = np.cumsum([math.prod(variable.shape) for variable in self._variables])
-        self.copy: Arrays | None = None  # None while it is out of date.
-        for variable in self._variables:
-            variable.assign = self._noticing(variable.assign)
+    def run(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
+        with self._lock:
+            engine, weights = self._engine, self._weights.get()
+            if engine is None:
+                engine = self._engine = self.fixed_at(weights)
+            elif engine.weights is not weights:
+                engine.set_weights(weights)
+            return engine.run(observations, noise, mask, state)
 
-    def get(self) -> Arrays:
-        if self.copy is None:
-            self.set_flat(np.concatenate([v.numpy().ravel() for v in self._variables]))
-        assert self.copy is not None
-        return self.copy
-
-    def set_flat(self, flat: np.ndarray) -> None:
-        """Take the weights, end to end, from an update that has them at hand."""
-        self.copy = None
-        pairs = list(zip(self._variables, np.split(flat, self._ends[:-1]), strict=True))
-        if not np.isfinite(flat).all():
-            path = next(variable.path for variable, part in pairs if not np.isfinite(part).all())
-            raise NotFiniteError(f"The policy's weights are not finite: {path} has NaN or inf.")
-        self.copy = [part.reshape(variable.shape) for variable, part in pairs]
-
-    def _noticing(self, assign: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        def noticed(value: Any) -> Any:
-            if tf.executing_eagerly():
-                self.copy = None
-            return assign(value)
-
-        return noticed
+    def fixed_at(self, weights: Arrays) -> ProgramEngine:
+        """An engine of the caller's own, on these weights."""
+        engine = ProgramEngine(self.program(), self._policy.interface)
+        engine.set_weights(weights)
+        return engine
 
 
 def _trace(policy: Policy) -> tuple[Any, int]:
@@ -116,7 +103,7 @@ def _trace(policy: Policy) -> tuple[Any, int]:
         return [*actions, *([] if state is None else [state]), tf.reduce_sum(outputs)]
 
     function = tf.function(act, autograph=False)
-    weights = [tf.TensorSpec(weight.shape) for weight in policy.weights]
+    weights = [tf.TensorSpec(weight.shape, weight.dtype) for weight in policy.weights]
     return function.get_concrete_function(*specs, *weights), len(specs)
 
 
@@ -126,7 +113,9 @@ def _agree(first: Program, second: Program, policy: Policy, weights: Arrays) -> 
     engines = [ProgramEngine(program, interface) for program in (first, second)]
     for batch in (1, 3):
         observations = [
-            generator.uniform(0, 2, (batch, *leaf.shape)).astype(leaf.dtype)
+            generator.uniform(0, 2, (batch, *leaf.shape))
+            .clip(leaf.low, leaf.high)
+            .astype(leaf.dtype)
             for leaf in interface.observations.leaves
         ]
         state = np.zeros((batch, interface.state_size), "f") if interface.state_size else None

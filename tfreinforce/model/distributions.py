@@ -23,21 +23,33 @@ class Choices:
 
     def __init__(self, leaf: ChoiceLeaf, logits: tf.Tensor) -> None:
         self._leaf, self._logits = leaf, logits
+        # Choices of like size share a padded table, so that padding at most doubles the work.
+        sizes = np.ceil(np.log2(leaf.counts))
+        if leaf.size * leaf.counts.max() <= 2 * leaf.width:
+            sizes[:] = 0
+        self._groups = [np.flatnonzero(sizes == size) for size in np.unique(sizes)]
 
     def draw(self, noise: tf.Tensor) -> tf.Tensor:
         """The Gumbel-max trick."""
-        codes = reshape(tf.argmax(self._table(self._logits + noise), -1), self._leaf.shape)
-        return codes + self._leaf.low if self._leaf.low.any() else codes
+        codes = [tf.argmax(table, -1) for table in self._tables(self._logits + noise)]
+        if len(codes) > 1:
+            order = np.argsort(np.concatenate(self._groups))
+            codes = [tf.gather(tf.concat(codes, 1), order, axis=1)]
+        chosen = reshape(codes[0], self._leaf.shape)
+        return chosen + self._leaf.low if self._leaf.low.any() else chosen
 
     def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
         codes = tf.reshape(actions - self._leaf.low, [-1, self._leaf.size])
-        picked = tf.one_hot(codes, self._leaf.counts.max())
-        # Categorical.log_prob gives the same, at several times the cost for unknown batch sizes.
-        log_probs = tf.nn.log_softmax(self.elements().logits)
-        return tf.reduce_sum(flatten(picked) * flatten(log_probs), 1)
+        terms = []
+        for group, choices in zip(self._groups, self.elements(), strict=True):
+            own = codes if len(self._groups) == 1 else tf.gather(codes, group, axis=1)
+            picked = tf.one_hot(own, self._leaf.counts[group].max())
+            # Categorical.log_prob gives the same, at several times the cost for unknown batches.
+            terms.append(flatten(picked) * flatten(tf.nn.log_softmax(choices.logits)))
+        return _total(terms)
 
-    def elements(self) -> tfd.Distribution:
-        return tfd.Categorical(self._table(self._logits), dtype=tf.int64)
+    def elements(self) -> list[tfd.Distribution]:
+        return [tfd.Categorical(table, dtype=tf.int64) for table in self._tables(self._logits)]
 
     def whole(self, single: bool) -> tfd.Distribution:
         """With the leaf's shape as its event, and the space's own values as outcomes."""
@@ -60,14 +72,27 @@ class Choices:
         binary = isinstance(self._leaf.space, spaces.MultiBinary)
         return tf.gather(probabilities, 1, axis=-1) if binary else probabilities
 
+    def _tables(self, flat: tf.Tensor) -> list[tf.Tensor]:
+        if len(self._groups) == 1:
+            return [self._table(flat)]
+        return [self._padded(flat, group) for group in self._groups]
+
     def _table(self, flat: tf.Tensor) -> tf.Tensor:
-        """[batch, *shape, most options]; elements with fewer options are padded."""
+        """[batch, *shape, most options]"""
+        leaf = self._leaf
+        if leaf.counts.min() < leaf.counts.max():
+            flat = self._padded(flat, np.arange(leaf.size))
+        return reshape(flat, (*leaf.shape, leaf.counts.max()))
+
+    def _padded(self, flat: tf.Tensor, elements: np.ndarray) -> tf.Tensor:
+        """[batch, elements, most options]; what an element lacks can never be chosen."""
         counts = self._leaf.counts
-        if counts.min() < counts.max():
-            inside = (np.arange(counts.max()) < counts[:, None]).ravel()
-            padding = np.where(inside, 0, 4 * FORBIDDEN).astype(np.float32)
-            flat = tf.gather(flat, np.cumsum(inside) - 1, axis=1) * inside.astype("f") + padding
-        return reshape(flat, (*self._leaf.shape, counts.max()))
+        options = np.arange(counts[elements].max())
+        inside = options < counts[elements, None]
+        columns = inside * ((np.cumsum(counts) - counts)[elements, None] + options)
+        padding = np.where(inside, 0, 4 * FORBIDDEN).astype(np.float32)
+        gathered = reshape(tf.gather(flat, columns.ravel(), axis=1), columns.shape)
+        return gathered * inside.astype(np.float32) + padding
 
 
 class ClippedNormal:
@@ -113,8 +138,8 @@ class ClippedNormal:
             inner = tf.where(half > 0.01, interval, inner)
         return tf.reduce_sum(tf.where(at_low | at_high, tail, inner) * self._free, 1)
 
-    def elements(self) -> tfd.Distribution:
-        return tfd.Normal(self._means, self._stds)
+    def elements(self) -> list[tfd.Distribution]:
+        return [tfd.Normal(self._means, self._stds)]
 
     def whole(self, single: bool) -> tfd.Distribution:
         """With the leaf's shape as its event, in the space's own units, before clipping."""
@@ -127,20 +152,20 @@ class ClippedNormal:
 class ActionDistribution:
     """π(·|s) for a batch: independent leaves.
 
-    `outputs` has `leaf.width` logits or means for each leaf, then a raw spread for each mean.
+    `outputs` has `leaf.width` logits or means for each leaf, then a raw deviation for each mean.
     """
 
     def __init__(self, layout: Layout, outputs: tf.Tensor, mask: tf.Tensor | None) -> None:
-        self._widths = [leaf.width for leaf in layout.leaves]
+        self._layout, self._widths = layout, [leaf.width for leaf in layout.leaves]
         boxes = [leaf.width for leaf in layout.leaves if isinstance(leaf, BoxLeaf)]
         choices = [leaf.width for leaf in layout.leaves if isinstance(leaf, ChoiceLeaf)]
         columns = _split(outputs, self._widths + boxes)
-        spreads = iter(columns[len(self._widths) :])
+        stds = iter(columns[len(self._widths) :])
         masks = iter(() if mask is None else _split(mask, choices))
         self.parts: list[Choices | ClippedNormal] = []
         for leaf, own in zip(layout.leaves, columns, strict=False):
             if isinstance(leaf, BoxLeaf):
-                self.parts.append(ClippedNormal(leaf, own, _softplus(next(spreads)) + MIN_STD))
+                self.parts.append(ClippedNormal(leaf, own, _softplus(next(stds)) + MIN_STD))
             elif isinstance(leaf, ChoiceLeaf):
                 logits = own if mask is None else tf.where(next(masks), own, FORBIDDEN)
                 self.parts.append(Choices(leaf, logits))
@@ -153,11 +178,19 @@ class ActionDistribution:
         return tf.add_n([part.log_prob(a) for part, a in zip(self.parts, actions, strict=True)])
 
     def entropy(self) -> tf.Tensor:
-        return _total([part.elements().entropy() for part in self.parts])
+        return _total([each.entropy() for each in self._elements()])
 
     def kl_divergence(self, other: "ActionDistribution") -> tf.Tensor:
-        pairs = zip(self.parts, other.parts, strict=True)
-        return _total([a.elements().kl_divergence(b.elements()) for a, b in pairs])
+        pairs = zip(self._elements(), other._elements(), strict=True)
+        return _total([a.kl_divergence(b) for a, b in pairs])
+
+    def whole(self, single: bool) -> tfd.Distribution:
+        """As users get it: one distribution, nested like the action space."""
+        parts = [part.whole(single) for part in self.parts]
+        return self._layout.join(parts, tfd.JointDistributionNamed, _joint_tuple)
+
+    def _elements(self) -> list[tfd.Distribution]:
+        return [each for part in self.parts for each in part.elements()]
 
 
 def raw_std(std: float) -> float:
@@ -207,6 +240,10 @@ def _split(columns: tf.Tensor, widths: list[int]) -> list[tf.Tensor]:
 
 def _total(elements: list[tf.Tensor]) -> tf.Tensor:
     return tf.add_n([tf.reduce_sum(x, list(range(1, x.shape.rank))) for x in elements])
+
+
+def _joint_tuple(parts: list[tfd.Distribution]) -> tfd.Distribution:
+    return tfd.JointDistributionSequential(tuple(parts))
 
 
 def _independent(elements: tfd.Distribution, shape: tuple[int, ...]) -> tfd.Distribution:

@@ -9,17 +9,20 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tfreinforce.spaces.layout import Layout
-from tfreinforce.spaces.leaves import BoxLeaf, ChoiceLeaf, Leaf
+from tfreinforce.spaces.leaves import FLOAT32_MAX, BoxLeaf, ChoiceLeaf, Leaf
 
 MIN_IMAGE_SIDE = 24
 CLIP = 5.0  # Standard deviations.
 
 
 class Normalizer(keras.layers.Layer):
-    """Standardises each column by the mean and spread of all observations learned from."""
+    """Standardises each column by the mean and deviation of all observations learned from.
+
+    Until it has statistics, it changes nothing.
+    """
 
     def __init__(self, width: int) -> None:
-        super().__init__(name="normalizer")
+        super().__init__(name="normalizer", dtype="float32")
         # LiteRT has no float64, so the mean is kept as the sum of two float32 numbers.
         self.mean, self.mean_remainder, self.std = (
             self.add_weight((width,), initializer, trainable=False, name=name)
@@ -30,17 +33,19 @@ class Normalizer(keras.layers.Layer):
 
     def call(self, columns: tf.Tensor) -> tf.Tensor:
         scaled = (columns - self.mean) / (tf.abs(self.std) + 1e-20)
-        return tf.maximum(tf.minimum(scaled, CLIP), -CLIP)
+        limit = tf.where(tf.equal(self.count, 0), FLOAT32_MAX, CLIP)
+        return tf.maximum(tf.minimum(scaled, limit), -limit)
 
-    def update(self, columns: tf.Tensor) -> None:
-        """Merge a batch into the statistics (Chan, Golub and LeVeque's rule), in float64."""
+    def update(self, columns: tf.Tensor, weight: tf.Tensor | float) -> None:
+        """Merge a batch into the statistics (Chan, Golub and LeVeque's rule), in float64.
+        Each row counts `weight` times."""
         batch, high, low, std, count = (
             tf.cast(x, tf.float64)
             for x in (columns, self.mean, self.mean_remainder, self.std, self.count)
         )
         batch_mean, batch_variance = tf.nn.moments(batch, axes=[0])
-        rows = tf.cast(tf.shape(batch)[0], tf.float64)
-        share = rows / (tf.abs(count) + rows)
+        rows = tf.cast(weight, tf.float64) * tf.cast(tf.shape(batch)[0], tf.float64)
+        share = tf.math.divide_no_nan(rows, tf.abs(count) + rows)
         shift = batch_mean - (high + low)
         mean = high + low + share * shift
         variance = (1 - share) * (std**2 + share * shift**2) + share * batch_variance
@@ -59,7 +64,7 @@ class Encoder(keras.layers.Layer):
     """
 
     def __init__(self, layout: Layout, normalize: bool) -> None:
-        super().__init__(name="encoder", autocast=False)
+        super().__init__(name="encoder", dtype="float32", autocast=False)
         self._layout = layout
         width = sum(leaf.size for leaf in layout.leaves if is_numbers(leaf))
         self.normalizer = Normalizer(width) if normalize and width else None
@@ -79,9 +84,13 @@ class Encoder(keras.layers.Layer):
         vector = [reshape(tf.concat(columns, 1), self.shapes[0])] if columns else []
         return vector + [_encode_image(leaf, x) for leaf, x in pairs if is_image(leaf)]
 
-    def update(self, observations: Sequence[tf.Tensor]) -> None:
+    def exceeds_clip(self, observations: Sequence[np.ndarray]) -> bool:
+        pairs = zip(self._layout.leaves, observations, strict=True)
+        return any(np.abs(x).max() > CLIP for leaf, x in pairs if is_numbers(leaf))
+
+    def update(self, observations: Sequence[tf.Tensor], weight: tf.Tensor | float = 1.0) -> None:
         if self.normalizer:
-            self.normalizer.update(self._numbers(observations))
+            self.normalizer.update(self._numbers(observations), weight)
 
     def _numbers(self, observations: Sequence[tf.Tensor]) -> tf.Tensor | None:
         pairs = zip(self._layout.leaves, observations, strict=True)

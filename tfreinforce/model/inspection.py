@@ -1,41 +1,35 @@
-"""What the networks say about an observation, outside the fast path."""
+"""The policy's distribution at an observation, outside the fast path."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorflow_probability import distributions as tfd
 
-from tfreinforce.acting.actor import missing_mask
-from tfreinforce.errors import InputError
-from tfreinforce.training.state import AgentState
+from tfreinforce.model.policy import Policy
 
 
-def distribution_at(state: AgentState, observation: Any, mask: Any) -> tfd.Distribution:
-    interface, policy = state.interface, state.learner.policy
-    batch = interface.observations.batch_size(observation)
-    observations = interface.observations.read(observation, batch)
+def distribution_at(
+    policy: Policy, observation: Any, mask: Any, state: Callable[[int], np.ndarray]
+) -> tfd.Distribution:
+    """`state` gives the recurrent state for a batch of that size."""
+    interface, layout = policy.interface, policy.interface.observations
+    if any(map(tf.is_symbolic_tensor, tf.nest.flatten(observation))):
+        return _in_a_graph(policy, observation, mask)
+    observations, batch = layout.read_one_or_many(observation)
     allowed = interface.read_mask(mask, observations)
-    if allowed is None and state.actor.needs_mask:
-        raise missing_mask()
-    state.learner.weights.get()  # Names a weight that is not finite.
-    memory = tf.constant(state.actor.state(batch or 1))
-    outputs, _ = policy.step(list(map(tf.constant, observations)), memory)
-    parts = [
-        part.whole(single=batch is None) for part in policy.distribution(outputs, allowed).parts
-    ]
-    return interface.actions.join(parts, tfd.JointDistributionNamed, _joint_tuple)
+    interface.require_mask(allowed)
+    outputs, _ = policy.step(list(map(tf.constant, observations)), tf.constant(state(batch or 1)))
+    return policy.distribution(outputs, allowed).whole(single=batch is None)
 
 
-def value_at(state: AgentState, observation: Any) -> float | np.ndarray:
-    learner, layout = state.learner, state.interface.observations
-    if learner.value is None:
-        raise InputError(f'value() needs baseline="value", not "{state.options.baseline}".')
-    batch = layout.batch_size(observation)
-    observations, memory = layout.read(observation, batch), state.actor.state(batch or 1)
-    values = learner.value.values(observations, memory, learner.history.returns)
-    return float(values[0]) if batch is None else values
-
-
-def _joint_tuple(parts: list[tfd.Distribution]) -> tfd.Distribution:
-    return tfd.JointDistributionSequential(tuple(parts))
+def _in_a_graph(policy: Policy, observation: Any, mask: Any) -> tfd.Distribution:
+    """A batch of tensors, whose values cannot be checked. A recurrent state starts at zero."""
+    interface = policy.interface
+    parts = zip(
+        interface.observations.leaves, interface.observations.split(observation), strict=True
+    )
+    observations = [tf.cast(part, leaf.dtype) for leaf, part in parts]
+    outputs, _ = policy.step(observations, None)
+    return policy.distribution(outputs, policy.allowed(observations, mask)).whole(single=False)

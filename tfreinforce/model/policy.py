@@ -9,8 +9,9 @@ from gymnasium import spaces
 
 from tfreinforce.config import Options
 from tfreinforce.model.distributions import ActionDistribution, raw_std
-from tfreinforce.model.features import Encoder
-from tfreinforce.model.networks import Linear, make_body
+from tfreinforce.model.features import Encoder, flatten
+from tfreinforce.model.networks import make_body
+from tfreinforce.model.networks.linear import Linear
 from tfreinforce.model.recurrence import Recurrence
 from tfreinforce.spaces.interface import Interface
 
@@ -24,7 +25,7 @@ class Policy(keras.Model):
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, options: Options
     ) -> None:
-        super().__init__(name="policy", autocast=False)
+        super().__init__(name="policy", dtype="float32", autocast=False)
         self.interface = interface = Interface(observation_space, action_space)
         self.encoder = Encoder(interface.observations, options.normalize_observations)
         self.body = make_body(options.network, "network", self.encoder, options.hidden_sizes)
@@ -33,9 +34,9 @@ class Policy(keras.Model):
         if self.recurrence:
             interface.state_size = self.recurrence.state_size
         self.head = Linear(width, interface.noise_size, gain=0.01)  # Starts near uniform.
-        # The spread does not depend on the observation: its layer reads a constant column.
-        spreads = interface.noise_size - interface.mask_size
-        self.spread = Linear(1, spreads, 0, raw_std(options.initial_std)) if spreads else None
+        # The standard deviation does not depend on the observation: it reads a constant column.
+        stds = interface.noise_size - interface.mask_size
+        self.std_head = Linear(1, stds, 0, raw_std(options.initial_std)) if stds else None
         self.built = True
 
     def call(self, observations: Any, state: tf.Tensor | None = None) -> tf.Tensor:
@@ -60,10 +61,25 @@ class Policy(keras.Model):
                 state = self.recurrence.unroll(hidden, lengths, state)
             hidden += self.recurrence.output(state)
         outputs = self.head.call(hidden)
-        if self.spread:
+        if self.std_head:
             constant = tf.zeros_like(hidden[:, :1]) + STD_INPUT
-            outputs = tf.concat([outputs, self.spread.call(constant)], 1)
+            outputs = tf.concat([outputs, self.std_head.call(constant)], 1)
         return outputs, state if self.recurrence else None
+
+    def linears(self) -> list[Linear]:
+        """The layers that K-FAC may step."""
+        return [*self.body.linears, self.head, *([self.std_head] if self.std_head else [])]
+
+    def allowed(self, observations: Tensors, mask: tf.Tensor | None) -> tf.Tensor | None:
+        """What both `mask` and the observations' own allow, as `Interface.read_mask` in a graph."""
+        carried = [
+            flatten(tf.cast(observations[i], tf.float32)) for i in self.interface.mask_leaves
+        ]
+        own = tf.concat(carried, 1) > 0 if carried else None
+        if mask is None:
+            return own
+        given = tf.cast(mask, tf.float32) > 0
+        return given if own is None else own & given
 
     def distribution(self, outputs: tf.Tensor, mask: tf.Tensor | None) -> ActionDistribution:
         return ActionDistribution(self.interface.actions, outputs, mask)
@@ -87,7 +103,7 @@ class ValueNetwork(keras.Model):
     """The policy's features, and its recurrent state if it has one → a normalised value."""
 
     def __init__(self, policy: Policy, options: Options) -> None:
-        super().__init__(name="value")
+        super().__init__(name="value", dtype="float32")
         self._features = len(policy.encoder.shapes)
         self.body = make_body(
             options.value_network,
@@ -103,3 +119,6 @@ class ValueNetwork(keras.Model):
     def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
         hidden = self.body.call(inputs[: self._features], inputs[self._features :])
         return tf.reshape(self.head.call(hidden), [-1])
+
+    def linears(self) -> list[Linear]:
+        return [*self.body.linears, self.head]

@@ -8,8 +8,9 @@ class Recurrence(keras.layers.Layer):
     """A GRU or LSTM cell whose state is one tensor, [batch, state_size]."""
 
     def __init__(self, kind: str, width: int) -> None:
-        super().__init__(name="recurrence")
-        self.cell = (keras.layers.GRUCell if kind == "gru" else keras.layers.LSTMCell)(width)
+        super().__init__(name="recurrence", dtype="float32")
+        cell = keras.layers.GRUCell if kind == "gru" else keras.layers.LSTMCell
+        self.cell = cell(width, dtype="float32")
         self.cell.build((None, width))
         self._width, self._parts = width, 1 if kind == "gru" else 2
         self.state_size = width * self._parts

@@ -1,0 +1,103 @@
+"""A user's own Keras network."""
+
+import inspect
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tfreinforce.errors import InputError, describe, resolve
+from tfreinforce.model.features import flatten
+from tfreinforce.model.networks.body import Body
+
+Shape = tuple[int, ...]
+
+
+class CustomBody(Body):
+    """The user's network, always in inference mode: log π must be the same when acting and
+    when learning, which Dropout and BatchNormalization would otherwise break."""
+
+    def __init__(self, network: Any, option: str, shapes: list[Shape], extra: int) -> None:
+        super().__init__()
+        self.network = _make_network(network, option, shapes)
+        inputs = [keras.Input(shape, dtype="float32") for shape in shapes]
+        try:
+            output = self.network(_one_or_all(inputs))
+            self.width = math.prod(output.shape[1:]) + extra
+        except Exception as error:
+            raise InputError(
+                f"{option} must take a batch of shape {_one_or_all(shapes)} and give one tensor, "
+                f"but it raised {describe(error)}"
+            ) from error
+        self.built = True
+
+    def call(self, features: list[tf.Tensor], extra: list[tf.Tensor]) -> tf.Tensor:
+        with self._present_statistics():
+            output = self.network(_one_or_all(features), training=False)
+        return tf.concat([flatten(tf.cast(output, tf.float32)), *extra], 1)
+
+    def needs_raw_features(self) -> bool:
+        """True if it reads ids, scales its own inputs, or has been trained. Keras starts each
+        bias and scale at one value, so a vector of several values shows training."""
+        scaling = keras.layers.Discretization | keras.layers.Hashing | keras.layers.Normalization
+        if self.reads_ids() or any(isinstance(x, scaling) for x in layers_of(self.network)):
+            return True
+        recurrent = (keras.layers.LSTM, keras.layers.LSTMCell)  # Their biases start at 0 and 1.
+        values = 2 if any(isinstance(x, recurrent) for x in layers_of(self.network)) else 1
+        vectors = [weight.numpy() for weight in self.network.weights if len(weight.shape) == 1]
+        return any(len(np.unique(vector)) > values for vector in vectors)
+
+    def weights_were_loaded(self) -> None:
+        for layer in self._adapted_layers():
+            layer.finalize_state()
+
+    def reads_ids(self) -> bool:
+        tables = keras.layers.Embedding | keras.layers.CategoryEncoding | keras.layers.IntegerLookup
+        return any(isinstance(layer, tables) for layer in layers_of(self.network))
+
+    def precisions(self) -> set[str]:
+        return {str(layer.compute_dtype) for layer in layers_of(self.network) if layer.weights}
+
+    def _adapted_layers(self) -> list[Any]:
+        layers = layers_of(self.network)
+        return [x for x in layers if isinstance(x, keras.layers.Normalization) and x.weights]
+
+    @contextmanager
+    def _present_statistics(self) -> Iterator[None]:
+        """A Normalization layer reads a copy of its weights, which a graph would keep for good."""
+        copies = [(layer, layer.mean, layer.variance) for layer in self._adapted_layers()]
+        self.weights_were_loaded()
+        try:
+            yield
+        finally:
+            for layer, mean, variance in copies:
+                layer.mean, layer.variance = mean, variance
+
+
+def layers_of(network: keras.layers.Layer) -> list[keras.layers.Layer]:
+    """The network and all layers within it. A custom layer has no public list of its own."""
+    return list(network._flatten_layers())
+
+
+def _make_network(network: Any, option: str, shapes: list[Shape]) -> keras.layers.Layer:
+    if isinstance(network, str):
+        network = resolve(network)
+    if callable(network) and not isinstance(network, keras.layers.Layer):
+        parameters = inspect.signature(network).parameters.values()
+        takes_shape = any(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
+        network = network(_one_or_all(shapes)) if takes_shape else network()
+    if not isinstance(network, keras.layers.Layer):
+        kind = type(network)
+        raise InputError(
+            f"{option} must be a Keras 3 model or a function that returns one, "
+            f"got {kind.__module__}.{kind.__name__}."
+        )
+    return network
+
+
+def _one_or_all(items: list[Any]) -> Any:
+    return items[0] if len(items) == 1 else items

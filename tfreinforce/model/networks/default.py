@@ -1,0 +1,57 @@
+"""The built-in network."""
+
+import math
+from collections.abc import Sequence
+
+import keras
+import tensorflow as tf
+
+from tfreinforce.model.features import Encoder, flatten
+from tfreinforce.model.networks.body import Body
+from tfreinforce.model.networks.linear import Linear
+
+
+class DefaultBody(Body):
+    """Two convolutions for each image, then dense layers over those and the vector."""
+
+    def __init__(
+        self, encoder: Encoder, hidden_sizes: Sequence[int], activation: str, extra: int
+    ) -> None:
+        super().__init__()
+        self._activation = keras.activations.get(activation)
+        first_image = len(encoder.shapes) - encoder.images
+        self.width = extra + sum(map(math.prod, encoder.shapes[:first_image]))
+        self.convolutions = [_convolutions(shape) for shape in encoder.shapes[first_image:]]
+        self.width += sum(math.prod(net.output_shape[1:]) for net in self.convolutions)
+        linears = []
+        for units in hidden_sizes:
+            linears.append(Linear(self.width, units, gain=1.0))
+            self.width = units
+        self.linears = linears
+        self.built = True
+
+    def call(self, features: list[tf.Tensor], extra: list[tf.Tensor]) -> tf.Tensor:
+        first_image = len(features) - len(self.convolutions)
+        pairs = zip(self.convolutions, features[first_image:], strict=True)
+        parts = [*features[:first_image], *(net(image) for net, image in pairs), *extra]
+        hidden = tf.concat(list(map(flatten, parts)), 1)
+        for linear in self.linears:
+            hidden = self._activation(linear.call(hidden))
+        return hidden
+
+
+def _convolutions(shape: tuple[int, ...]) -> keras.Model:
+    """The two layers of Mnih et al.'s 2013 Atari network."""
+    layers = [
+        keras.layers.Conv2D(
+            filters,
+            size,
+            strides=size // 2,
+            activation="relu",
+            kernel_initializer=keras.initializers.Orthogonal(2**0.5),
+            data_format="channels_last",
+            dtype="float32",
+        )
+        for filters, size in ((16, 8), (32, 4))
+    ]
+    return keras.Sequential([keras.Input(shape, dtype="float32"), *layers])
