@@ -22,7 +22,7 @@ def test_value_lambda_changes_the_targets_and_not_the_advantages(value_lambda, m
 def test_value_activation_applies_to_the_value_network_alone(name, activation):
     options = {"value_steps": 0, "hidden_sizes": (2,), "normalize_observations": False}
     agent, x = make_agent(value_activation=name, **options), np.array([-1.0, 2.0])
-    value = agent._state.learner.value.network
+    value = agent._learner.baseline.network
     for network in (agent.policy, value):
         network.body.linears[0].kernel.assign(np.eye(2))
     value.head.kernel.assign(np.ones((2, 1)))

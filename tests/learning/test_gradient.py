@@ -38,7 +38,7 @@ def test_the_expected_update_is_the_exact_gradient(returns, baseline):
         options["value_steps"] = 0
     agent = shake(make_agent(spaces.Discrete(2), **PLAIN, **options))
     if baseline == "value":
-        network = agent._state.learner.value.network
+        network = agent._learner.baseline.network
         network.set_weights(
             [np.cos(np.arange(w.size)).reshape(w.shape) for w in network.get_weights()]
         )
@@ -164,12 +164,23 @@ def test_a_gradient_that_is_not_finite_changes_nothing():
     np.testing.assert_array_equal(weights(agent), before)
 
 
-def test_one_trace_serves_every_length():
-    agent = make_agent()
-    graphs = set()
+def graphs_traced_for_later_lengths(monkeypatch, before_each=lambda agent: None):
+    """Counts every graph that TensorFlow builds, whoever asks for it."""
+    agent, traced = make_agent(), []
     for length in (1, 2, 3, 7, 50, 333, 1000):
+        before_each(agent)
         for _ in range(length):
-            agent.remember(ZERO, 0, 1)
+            agent.remember(ZERO, agent.act(ZERO), 1)
         assert agent.learn().steps == length
-        graphs.add(agent._state.learner.graph(masked=False))
-    assert len(graphs) == 1
+        if length == 1:
+            build = tf.Graph.__init__
+            monkeypatch.setattr(tf.Graph, "__init__", lambda graph: traced.append(build(graph)))
+    return len(traced)
+
+
+def test_one_trace_serves_every_length(monkeypatch):
+    assert graphs_traced_for_later_lengths(monkeypatch) == 0
+
+
+def test_that_count_sees_unbounded_tracing(monkeypatch):
+    assert graphs_traced_for_later_lengths(monkeypatch, lambda a: a._learner._graphs.clear()) >= 6

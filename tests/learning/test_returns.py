@@ -55,7 +55,7 @@ def test_the_mean_baseline_leaves_each_episode_out():
 )
 def test_only_truncation_is_bootstrapped(terminated, truncated, target):
     agent = make_agent(**PLAIN, gamma=0.9, value_steps=0)
-    agent._state.learner.value.network.head.bias.assign([5.0])
+    agent._learner.baseline.network.head.bias.assign([5.0])
     agent.remember(ZERO, 0, 1, terminated, truncated, next_observation=ZERO + 1)
     # A = target − 5, and −log π = log 2.
     assert agent.learn().loss == pytest.approx((target - 5) * np.log(2), rel=1e-5)

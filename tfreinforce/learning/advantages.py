@@ -1,17 +1,16 @@
 """A = (return − baseline) / scale, and the running statistics behind it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from tfreinforce.config import Options
 from tfreinforce.learning import returns
-from tfreinforce.rollout.experience import Experience
-from tfreinforce.rollout.memory import unknown_outcome
+from tfreinforce.rollout.experience import Experience, unknown_outcome
 
 REMEMBERED_BATCHES = 300
-REMEMBERED_EPISODES = 100  # By the mean baseline.
 MAX_SURPRISE = 30  # The largest root mean square that scaled advantages can have.
 
 
@@ -39,45 +38,38 @@ class RunningMoments:
         return math.sqrt(self.variance + self.mean**2)
 
 
-@dataclass
-class History:
-    """What earlier batches leave to the next. A batch never sets its own baseline or scale,
-    which would change the policy that is best."""
+def scaled(advantages: np.ndarray, earlier: RunningMoments) -> np.ndarray:
+    """A over its size in earlier batches: a batch's own would change which policy is best.
+    That counts only where the earlier ones say nothing of the rewards' scale."""
+    own = math.sqrt(np.mean(advantages**2))
+    scale = max(earlier.root_mean_square or own, own / MAX_SURPRISE)
+    return advantages / scale if scale else advantages
 
-    advantages: RunningMoments = field(default_factory=RunningMoments)
-    returns: RunningMoments = field(default_factory=RunningMoments)
-    episode_returns: list[float] = field(default_factory=list)
 
-    def mean_baseline(self, credited: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        own = credited[returns.first_steps(lengths)]
-        return np.repeat(returns.means_of_others(own, np.array(self.episode_returns)), lengths)
+class Prediction(NamedTuple):
+    """What a baseline expects."""
 
-    def scaled(self, advantages: np.ndarray) -> np.ndarray:
-        # The batch's own size counts only where history says nothing of the rewards' scale.
-        own = math.sqrt(np.mean(advantages**2))
-        scale = max(self.advantages.root_mean_square or own, own / MAX_SURPRISE)
-        return advantages / scale if scale else advantages
-
-    def add(self, credited: np.ndarray, advantages: np.ndarray, lengths: np.ndarray) -> None:
-        self.advantages.add(advantages)
-        self.returns.add(credited)
-        self.episode_returns += credited[returns.first_steps(lengths)].tolist()
-        del self.episode_returns[:-REMEMBERED_EPISODES]
+    values: np.ndarray  # [steps]
+    next_values: np.ndarray | None = None  # Of `Experience.next_observations`, to bootstrap from.
 
 
 def credit(
-    experience: Experience,
-    options: Options,
-    gae_lambda: float,
-    values: np.ndarray,
-    next_values: np.ndarray,
+    experience: Experience, options: Options, gae_lambda: float, expected: Prediction
 ) -> np.ndarray:
-    """Each step's return. `next_values` are those of `experience.next_observations`."""
+    """Each step's return."""
+    if not options.bootstraps:
+        return monte_carlo_credit(experience, options)
+    final_values = np.zeros(len(experience.lengths))
+    final_values[experience.continues] = expected.next_values
     rewards, lengths, gamma = experience.rewards, experience.lengths, options.gamma
-    if options.bootstraps:
-        final_values = np.zeros(len(lengths))
-        final_values[experience.continues] = next_values
-        return returns.lambda_returns(rewards, lengths, gamma, gae_lambda, values, final_values)
+    return returns.lambda_returns(
+        rewards, lengths, gamma, gae_lambda, expected.values, final_values
+    )
+
+
+def monte_carlo_credit(experience: Experience, options: Options) -> np.ndarray:
+    """Each step's return, from the rewards alone."""
+    rewards, lengths, gamma = experience.rewards, experience.lengths, options.gamma
     if options.returns == "to-go":
         return returns.rewards_to_go(rewards, lengths, gamma)
     if options.returns == "episode":
@@ -88,8 +80,8 @@ def credit(
 def _succeeded(experience: Experience, success_return: float | None) -> np.ndarray:
     untold = np.isnan(experience.successes)
     if not untold.any():
-        return np.asarray(experience.successes == 1)
+        return np.asarray(experience.successes > 0)
     if success_return is None:
         raise unknown_outcome()
     totals = np.add.reduceat(experience.rewards, returns.first_steps(experience.lengths))
-    return np.where(untold, totals >= success_return, experience.successes == 1)
+    return np.where(untold, totals >= success_return, experience.successes > 0)

@@ -1,25 +1,21 @@
 """Compiles the learner's methods, and the batch that they take."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.eager import context
 
 from tfreinforce.model.compiling import leaf_specs
 from tfreinforce.model.policy import Policy
+from tfreinforce.model.runtime import call_flat, running_directly
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.interface import Interface
 
 MAX_SMALL_WEIGHTS = 200_000
-SCALAR, PER_STEP = tf.TensorSpec([]), tf.TensorSpec([None])
-_DIRECT = context.FunctionCallOptions(
-    "SINGLE_THREADED_EXECUTOR",
-    tf.compat.v1.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}}),
-)
+PER_STEP = tf.TensorSpec([None])
 
 
 class Batch(NamedTuple):
@@ -52,7 +48,7 @@ class Graph:
     """
 
     def __init__(self, method: Callable[..., Any], *specs: Any, small: bool) -> None:
-        self._mode = _directly if small else nullcontext
+        self._mode = running_directly if small else nullcontext
         self._dtypes = [spec.dtype.as_numpy_dtype for spec in _present(specs)]
 
         def flat(*tensors: tf.Tensor) -> Any:
@@ -70,21 +66,7 @@ class Graph:
             for x, dtype in zip(_present(arguments), self._dtypes, strict=True)
         ]
         with self._mode():
-            # The inputs are flat and typed already: matching them again would cost 0.1 ms.
-            return self._function.inference_fn.call_preflattened(tensors + self._captured)
-
-
-@contextmanager
-def _directly() -> Iterator[None]:
-    """Run graphs as traced, on the calling thread. On small networks a thread pool costs more
-    than the ops do, and so do the optimiser's fused kernels, rebuilt for each batch length.
-    The public switch for the latter would change the user's other functions too."""
-    thread = context.context()
-    usual, thread.function_call_options = thread.function_call_options, _DIRECT
-    try:
-        yield
-    finally:
-        thread.function_call_options = usual
+            return call_flat(self._function, tensors + self._captured)
 
 
 def are_small(policy: Policy, *others: keras.Model) -> bool:

@@ -1,8 +1,10 @@
 """The one update: a single gradient step on −A·log π(a|s) for each fresh batch."""
 
+import dataclasses
 import math
-from dataclasses import dataclass
+from functools import partial
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -11,76 +13,89 @@ from gymnasium import spaces
 from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import Options
 from tfreinforce.errors import NotFiniteError
-from tfreinforce.learning.advantages import History, credit
-from tfreinforce.learning.baselines.value import ValueBaseline
-from tfreinforce.learning.graphs import PER_STEP, SCALAR, Batch, Graph, are_small
-from tfreinforce.learning.losses import policy_loss
-from tfreinforce.learning.optimizers import Descent
-from tfreinforce.model.compiling import WeightWatch, leaf_specs
-from tfreinforce.model.networks import seeded, tapping
+from tfreinforce.learning.advantages import RunningMoments, credit, scaled
+from tfreinforce.learning.baselines import BASELINES
+from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small
+from tfreinforce.learning.losses import extra_loss, policy_loss, regularization
+from tfreinforce.learning.optimizers import make_optimizer, optimizer_name, own_rate
+from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
+from tfreinforce.learning.schedule import decay_at
+from tfreinforce.learning.statistics import ObservationStatistics
+from tfreinforce.model.compiling import leaf_specs
+from tfreinforce.model.networks import seeded
+from tfreinforce.model.networks.linear import tapping
 from tfreinforce.model.policy import Policy
+from tfreinforce.model.weights import WeightCache, model_state, restore_model
 from tfreinforce.rollout.experience import Experience
+from tfreinforce.system.process import claim_tensorflow
 
-MIN_DECAY = 0.05  # Step sizes stay at this share after `decay_steps`, so a longer run still learns.
 KL_STEPS = 256  # How many steps the reported KL divergence is measured on.
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class UpdateStats:
+    """What one update saw and did."""
+
     steps: int
     episodes: int  # That ended in this batch; the two means are NaN if none did.
     mean_return: float
     mean_length: float
     loss: float
-    entropy: float
-    kl: float
-    gradient_norm: float
-    explained_variance: float
+    entropy: float  # Per step, in nats.
+    kl: float  # Per step, from the policy before the update to the one after.
+    gradient_norm: float  # Before any clipping.
+    explained_variance: float  # The share of the returns' variance that the baseline predicts.
 
 
 class Learner:
+    """Owns the networks and their optimisers. `options` decide the networks' shape; how to
+    learn is said anew with each batch."""
+
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, options: Options
     ) -> None:
+        claim_tensorflow()
         assert options.seed is not None
-        self.options, self.seed = options, options.seed
-        with seeded(derive_seed(self.seed, "weights")):
+        with seeded(derive_seed(options.seed, "weights")):
             self.policy = Policy(observation_space, action_space, options)
-            self.value = (
-                ValueBaseline(self.policy, options) if options.baseline == "value" else None
-            )
-        decays = options.decay_steps is not None
-        self.descent = Descent(self.policy, options.optimizer, options.learning_rate, decays)
-        self.weights = WeightWatch(self.policy)
-        self.history = History()
-        self.generator = np.random.default_rng(derive_seed(self.seed, "minibatches"))
+            self.baseline = BASELINES[options.baseline](self.policy, options)
+        self.weights = WeightCache(self.policy, shared=options.network is not None)
         self.steps = self.updates = 0
-        self._graphs: dict[bool, Graph] = {}
+        # Decay writes to the rate of a user's optimiser, so it is read once, here.
+        self.own_rate = None if isinstance(options.optimizer, str) else own_rate(options.optimizer)
+        self._statistics = ObservationStatistics(self.policy, self.weights, self.baseline)
+        self._advantages = RunningMoments()
+        self._optimizers: dict[str, Optimizer] = {}  # By name. Each keeps its state while unused.
+        self._stored_optimizers: dict[str, State] = {}
+        self._graphs: dict[tuple[Any, ...], Graph] = {}
 
-    def update(self, experience: Experience) -> UpdateStats:
-        """Learn from a batch. If the gradient is not finite, this raises and changes nothing."""
-        options, history, lengths = self.options, self.history, experience.lengths
+    def update(
+        self, experience: Experience, options: Options, budget: int | None = None
+    ) -> UpdateStats:
+        """Learn from a batch. If the gradient is not finite, this raises and changes nothing.
+
+        `budget` is the step at which training will end, if that is known.
+        """
+        claim_tensorflow()
+        self.weights.check_structure()
         self.weights.get()  # Names a weight that is not finite.
-        baseline = next_values = np.zeros(len(experience.rewards))
-        if self.value:
-            baseline, next_values, value_inputs = self.value.estimate(experience, history.returns)
-        returns = targets = credit(experience, options, options.gae_lambda, baseline, next_values)
-        if options.value_lambda is not None:
-            targets = credit(experience, options, options.value_lambda, baseline, next_values)
-        if options.baseline == "mean":
-            baseline = history.mean_baseline(returns, lengths)
-        advantages = returns - baseline
+        decay = decay_at(self.steps, options.decay_steps, budget)
+        with self.weights.changing(), self._statistics.updating(experience.observations) as adding:
+            expected = self.baseline.predict(experience, options)
+            returns = targets = credit(experience, options, options.gae_lambda, expected)
+            advantages = weights = returns - expected.values
+            if options.scale_advantages:
+                weights = scaled(advantages, self._advantages)
+            loss, entropy, kl, norm = self._run_step(experience, options, weights, decay, adding)
 
-        decay = max(MIN_DECAY, 1 - self.steps / (options.decay_steps or math.inf))
-        scaled = history.scaled(advantages) if options.scale_advantages else advantages
-        loss, entropy, kl, gradient_norm = self._step_policy(experience, scaled, decay)
-        history.add(targets, advantages, lengths)
-        if self.value:
-            self.value.fit(value_inputs, targets, history.returns, self.generator, decay)
+        if options.value_lambda is not None:
+            targets = credit(experience, options, options.value_lambda, expected)
+        self._advantages.add(advantages)
         self.steps += len(returns)
         self.updates += 1
+        self.baseline.fit(experience, targets, decay)
 
-        episodes, spread, errors = experience.episodes, targets.var(), targets - baseline
+        episodes, variance, errors = experience.episodes, targets.var(), targets - expected.values
         return UpdateStats(
             steps=len(returns),
             episodes=len(episodes),
@@ -89,46 +104,74 @@ class Learner:
             loss=loss,
             entropy=entropy,
             kl=kl,
-            gradient_norm=gradient_norm,
-            explained_variance=float(1 - errors.var() / spread) if spread else math.nan,
+            gradient_norm=norm,
+            explained_variance=float(1 - errors.var() / variance) if variance else math.nan,
         )
-
-    def wait(self) -> None:
-        """Until the value steps of the last update are done."""
-        if self.value:
-            self.value.wait()
 
     def _step(
         self,
+        options: Options,
         batch: Batch,
         actions: list[tf.Tensor],
         masks: tf.Tensor | None,
         advantages: tf.Tensor,
-        count: tf.Tensor,
-        decay: tf.Tensor,
+        scalars: tf.Tensor,
     ) -> tf.Tensor:
-        """Returns loss, entropy, KL and gradient norm, followed by the new weights."""
-        policy, options = self.policy, self.options
-        with tf.GradientTape(persistent=True) as tape, tapping() as taps:
-            outputs, _ = policy.step(batch.observations, batch.states, batch.lengths)
+        """The gradient step, as a graph. Gives the loss, entropy, KL and gradient norm."""
+        policy, optimizer = self.policy, self.optimizer(options)
+        count, entropy_bonus, learning_rate, decay, adding = tf.unstack(scalars)
+        with optimizer.tape(persistent=True) as tape:
+            with tapping() as taps:
+                outputs, _ = policy.step(batch.observations, batch.states, batch.lengths)
             pi = policy.distribution(outputs, masks)
             log_probs, entropy = pi.log_prob(actions), tf.reduce_sum(pi.entropy())
-            loss = policy_loss(log_probs, advantages, count) + sum(policy.body.losses)
+            loss = policy_loss(log_probs, advantages, count) + regularization(policy)
             if options.entropy_bonus:
-                loss -= options.entropy_bonus * entropy / count
-        gradients = self.descent.gradients(tape, loss)
-        norm = tf.linalg.global_norm(gradients)
-        if options.max_gradient_norm:
-            gradients, _ = tf.clip_by_global_norm(gradients, options.max_gradient_norm, norm)
+                loss -= entropy_bonus * entropy / count
+            if options.extra_loss:
+                loss += extra_loss(options.extra_loss, policy, batch, actions, pi, count)
+        gradients, norm = _clipped(optimizer.gradients(tape, loss), options.max_gradient_norm)
 
         steps = tf.cast(tf.size(advantages), tf.float32)
         with tf.control_dependencies([tf.debugging.check_numerics(norm + loss, "gradient")]):
-            curvature = self.descent.observe(tape, taps, log_probs)
-            self.descent.step(gradients, curvature, decay, per_step=count / steps)
+            curvature = optimizer.observe(tape, taps, log_probs)
+            optimizer.step(gradients, curvature, StepSize(learning_rate, decay, count / steps))
             kl = self._divergence(batch, masks, outputs)
-            policy.encoder.update(batch.observations)  # Frozen until now, as it was when acting.
-            weights = [tf.reshape(weight, [-1]) for weight in policy.weights]
-        return tf.concat([[loss, entropy / steps, kl, norm], *weights], 0)
+            policy.encoder.update(batch.observations, adding)  # Fixed until now, as when acting.
+        return tf.stack([loss, entropy / steps, kl, norm])
+
+    def optimizer(self, options: Options) -> Optimizer:
+        """The policy's optimiser for these options, made on first use."""
+        name = optimizer_name(options.optimizer)
+        if name not in self._optimizers:
+            decays, stored = options.decay_steps is not None, self._stored_optimizers.get(name)
+            self._optimizers[name] = make_optimizer(
+                self.policy, options.optimizer, options.learning_rate, decays, stored
+            )
+        return self._optimizers[name]
+
+    def get_state(self) -> State:
+        used = {name: optimizer.get_state() for name, optimizer in self._optimizers.items()}
+        return {
+            "steps": self.steps,
+            "updates": self.updates,
+            "policy": model_state(self.policy),
+            "initial_checksum": self._statistics.initial_checksum,
+            "optimizers": self._stored_optimizers | used,
+            "advantages": dataclasses.asdict(self._advantages),
+            "baseline": self.baseline.get_state(),
+        }
+
+    def set_state(self, state: State) -> None:
+        """Before the first update. A state with no `baseline` leaves that as it is."""
+        restore_model(self.policy, state["policy"], "network")
+        self.weights.invalidate()
+        self.steps, self.updates = state["steps"], state["updates"]
+        self._statistics.initial_checksum = state["initial_checksum"]
+        self._stored_optimizers = dict(state["optimizers"])
+        self._advantages = RunningMoments(**state["advantages"])
+        if state["baseline"]:
+            self.baseline.set_state(state["baseline"])
 
     def _divergence(self, batch: Batch, masks: tf.Tensor | None, before: tf.Tensor) -> tf.Tensor:
         """The mean KL from the policy that gave the outputs `before` to the present one."""
@@ -142,13 +185,22 @@ class Learner:
         old, new = policy.distribution(before, masks), policy.distribution(after, masks)
         return tf.reduce_mean(old.kl_divergence(new))
 
-    def _step_policy(
-        self, experience: Experience, advantages: np.ndarray, decay: float
+    def _run_step(
+        self,
+        experience: Experience,
+        options: Options,
+        advantages: np.ndarray,
+        decay: float,
+        adding: bool,
     ) -> list[float]:
-        arguments = (experience.actions, experience.masks, advantages, experience.count, decay)
+        graph = self._graph(options, masked=experience.masks is not None)
+        rates = (self.own_rate, options.learning_rate, 0.0)
+        rate = next(rate for rate in rates if isinstance(rate, float))
+        scalars = np.array([experience.count, options.entropy_bonus, rate, decay, adding])
+        arguments = (experience.actions, experience.masks, advantages, scalars)
         try:
             with np.errstate(over="ignore"):  # Too large for float32: the graph will say so.
-                flat = self.graph(experience.masks is not None)(Batch.of(experience), *arguments)
+                return list(graph(Batch.of(experience), *arguments).numpy().tolist())
         except tf.errors.InvalidArgumentError as error:
             if "gradient : Tensor had" not in error.message:
                 raise
@@ -156,15 +208,27 @@ class Learner:
                 f"The gradient of update {self.updates + 1} is not finite, so it was not applied. "
                 "Try a lower learning_rate, and keep the normalisation options on."
             ) from None
-        flat = flat.numpy()
-        self.weights.set_flat(flat[4:])
-        return list(flat[:4].tolist())
 
-    def graph(self, masked: bool) -> Graph:
-        if masked not in self._graphs:
-            interface = self.policy.interface
+    def _graph(self, options: Options, masked: bool) -> Graph:
+        """Traced once for each thing that changes its ops, and never for a batch's length."""
+        optimizer, interface = self.optimizer(options), self.policy.interface
+        trainable = tuple(weight.trainable for weight in optimizer.weights)
+        key = (optimizer, trainable, masked, bool(options.entropy_bonus))
+        if key not in self._graphs:
+            optimizer.prepare()
             masks = tf.TensorSpec([None, interface.mask_size], tf.bool) if masked else None
             specs = (Batch.spec(interface), leaf_specs(interface.actions.leaves), masks, PER_STEP)
-            small = are_small(self.policy)
-            self._graphs[masked] = Graph(self._step, *specs, SCALAR, SCALAR, small=small)
-        return self._graphs[masked]
+            step, small = partial(self._step, options), are_small(self.policy)
+            self._graphs[key] = Graph(step, *specs, tf.TensorSpec([5]), small=small)
+        return self._graphs[key]
+
+
+def _clipped(
+    gradients: dict[int, tf.Tensor], limit: float | None
+) -> tuple[dict[int, tf.Tensor], tf.Tensor]:
+    """The gradients, shortened to `limit` if there is one, and their norm before that."""
+    norm = tf.linalg.global_norm([tf.cast(x, tf.float32) for x in gradients.values()] or [0.0])
+    if limit:
+        share = limit / tf.maximum(norm, limit)
+        gradients = {key: x * tf.cast(share, x.dtype) for key, x in gradients.items()}
+    return gradients, norm

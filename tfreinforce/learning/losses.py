@@ -1,6 +1,14 @@
-"""The two losses."""
+"""The terms of the two losses."""
+
+from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
+
+from tfreinforce.errors import InputError, describe
+from tfreinforce.learning.graphs import Batch
+from tfreinforce.model.distributions import ActionDistribution
+from tfreinforce.model.policy import Policy, ValueNetwork
 
 
 def policy_loss(log_probs: tf.Tensor, advantages: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
@@ -11,3 +19,31 @@ def policy_loss(log_probs: tf.Tensor, advantages: tf.Tensor, count: tf.Tensor) -
 def value_loss(values: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
     """½ · (V(s) − G)², averaged over the steps. Both are [steps]."""
     return tf.reduce_mean(tf.square(values - targets)) / 2
+
+
+def regularization(model: Policy | ValueNetwork) -> tf.Tensor | float:
+    """What the layers of a user's network add."""
+    return sum((tf.cast(loss, tf.float32) for loss in model.body.losses), 0.0)
+
+
+def extra_loss(
+    function: Callable[[Any, Any, Any], Any],
+    policy: Policy,
+    batch: Batch,
+    actions: list[tf.Tensor],
+    pi: ActionDistribution,
+    count: tf.Tensor,
+) -> tf.Tensor:
+    """The user's term: a number as it is, or one for each step, added up like `policy_loss`."""
+    interface = policy.interface
+    arguments = (interface.observations.join(batch.observations), interface.actions.join(actions))
+    try:
+        term = tf.cast(function(*arguments, pi.whole(single=False)), tf.float32)
+    except Exception as error:
+        raise InputError(
+            f"extra_loss raised {describe(error)[:300]} It gets symbolic tensors, as in a "
+            "tf.function, and must return one."
+        ) from error
+    if term.shape.rank not in (0, 1):
+        raise InputError(f"extra_loss must give a number, or one for each step: got {term.shape}.")
+    return term if term.shape.rank == 0 else tf.reduce_sum(term) / count

@@ -1,102 +1,135 @@
 """The learned value baseline. No gradient flows between it and the policy."""
 
+import dataclasses
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 
 import numpy as np
 import tensorflow as tf
 
+from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import Options
 from tfreinforce.errors import InputError, NotFiniteError
-from tfreinforce.learning.advantages import RunningMoments
-from tfreinforce.learning.graphs import PER_STEP, SCALAR, Batch, Graph, are_small
-from tfreinforce.learning.losses import value_loss
-from tfreinforce.learning.optimizers import Descent
-from tfreinforce.model.networks import tapping
+from tfreinforce.learning.advantages import Prediction, RunningMoments
+from tfreinforce.learning.baselines.baseline import Baseline
+from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small
+from tfreinforce.learning.losses import regularization, value_loss
+from tfreinforce.learning.optimizers import make_optimizer, optimizer_name
+from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
+from tfreinforce.model.networks.linear import tapping
 from tfreinforce.model.policy import Policy, ValueNetwork
+from tfreinforce.model.weights import model_state, restore_model
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.layout import Arrays
+from tfreinforce.system.process import THREAD_PREFIX
 
 MIN_MINIBATCH = 128
 MAX_CURVATURE_STEPS = 1024
 
 
-class ValueBaseline:
+class ValueBaseline(Baseline):
     """V(s) = mean + std · network(s), by the running moments of the returns."""
 
     def __init__(self, policy: Policy, options: Options) -> None:
-        self._policy, self._steps = policy, options.value_steps
+        self._policy, self._options, self._steps = policy, options, options.value_steps
         self.network = ValueNetwork(policy, options)
         if set(map(id, policy.weights)) & set(map(id, self.network.weights)):
             raise InputError("network and value_network must not share weights.")
-        self.descent = Descent(
-            self.network,
-            options.value_optimizer,
-            options.value_learning_rate,
-            decays=options.decay_steps is not None,
-        )
-        self._thread = ThreadPoolExecutor(1)
+        self._optimizer_name = optimizer_name(options.value_optimizer)
+        self._stored_optimizers: dict[str, State] = {}
+        self._moments = RunningMoments()
+        self._generator = np.random.default_rng(derive_seed(options.seed or 0, "minibatches"))
+        self._thread = ThreadPoolExecutor(1, THREAD_PREFIX)
         self._fitting: Future[None] | None = None
+        self._fit_graphs: dict[tuple[bool, ...], Graph] = {}
+        self._inputs: list[tf.Tensor] = []  # The network's, for the batch last predicted.
 
-    def estimate(
-        self, experience: Experience, moments: RunningMoments
-    ) -> tuple[np.ndarray, np.ndarray, list[tf.Tensor]]:
-        """The values of the steps and of the next observations, and the inputs for `fit`."""
+    def predict(self, experience: Experience, options: Options) -> Prediction:
         self.wait()
         ends = (np.cumsum(experience.lengths) - 1)[experience.continues]
-        outputs, inputs = self.graphs[0](Batch.of(experience), experience.next_observations, ends)
-        values = self._unscale(outputs.numpy(), moments)
-        return values[: len(experience.rewards)], values[len(experience.rewards) :], inputs
+        batch, steps = Batch.of(experience), len(experience.rewards)
+        outputs, self._inputs = self._predict_graph(batch, experience.next_observations, ends)
+        values = self._unscale(outputs.numpy())
+        return Prediction(values[:steps], values[steps:])
 
-    def values(
-        self, observations: Arrays, state: np.ndarray, moments: RunningMoments
-    ) -> np.ndarray:
+    def values(self, observations: Arrays, state: np.ndarray) -> np.ndarray:
+        """V of each observation, given the policy's recurrent state before it."""
         self.wait()
         features = self._policy.encoder.call(list(map(tf.constant, observations)))
         outputs = self.network.call(features + ([tf.constant(state)] if state.size else []))
-        return self._unscale(outputs.numpy(), moments)
+        return self._unscale(outputs.numpy())
 
-    def fit(
-        self,
-        inputs: list[tf.Tensor],
-        returns: np.ndarray,
-        moments: RunningMoments,
-        generator: np.random.Generator,
-        decay: float,
-    ) -> None:
-        """Start the value steps on another thread, to run beside the next batch's collection."""
-        if self._steps:
-            count = len(returns)
-            size = max(min(count, MIN_MINIBATCH), count // self._steps)
-            rows = np.resize(generator.permutation(count), (self._steps, size))
-            targets = (returns - moments.mean) / (moments.std or 1)
-            self._fitting = self._thread.submit(self.graphs[1], inputs, targets, rows, decay)
+    def fit(self, experience: Experience, returns: np.ndarray, decay: float) -> None:
+        """The value steps start on another thread, to run beside the next batch's collection."""
+        self._moments.add(returns)
+        inputs, self._inputs, count = self._inputs, [], len(returns)
+        if not self._steps:
+            return
+        size = max(min(count, MIN_MINIBATCH), count // self._steps)
+        rows = np.resize(self._generator.permutation(count), (self._steps, size))
+        targets = (returns - self._moments.mean) / (self._moments.std or 1)
+        self._fitting = self._thread.submit(self._fit_graph(), inputs, targets, rows, decay)
+        if self._options.value_network is not None:  # Its user may read it at any moment.
+            self.wait()
 
     def wait(self) -> None:
-        """Until the value network's weights can be read."""
-        if self._fitting:
-            self._fitting.result()
+        fitting = self._fitting
+        if fitting:
+            fitting.exception()
             self._fitting = None
+            fitting.result()
+
+    def needs_raw_features(self) -> bool:
+        return self.network.body.needs_raw_features()
+
+    def get_state(self) -> State:
+        self.wait()
+        used = {self._optimizer_name: self._optimizer.get_state()} if self._fit_graphs else {}
+        return {
+            "network": model_state(self.network),
+            "optimizers": self._stored_optimizers | used,
+            "returns": dataclasses.asdict(self._moments),
+            "random": self._generator.bit_generator.state,
+        }
+
+    def set_state(self, state: State) -> None:
+        restore_model(self.network, state["network"], "value_network")
+        self._stored_optimizers = dict(state["optimizers"])
+        self._moments = RunningMoments(**state["returns"])
+        if state["random"]:
+            self._generator.bit_generator.state = state["random"]
 
     @cached_property
-    def graphs(self) -> tuple[Graph, Graph]:
-        policy, small = self._policy, are_small(self._policy, self.network)
-        batch, rows = Batch.spec(policy.interface), tf.TensorSpec([None], tf.int32)
-        inputs = [tf.TensorSpec([None, *shape]) for shape in policy.encoder.shapes]
-        inputs += [] if batch.states is None else [batch.states]
-        minibatches = tf.TensorSpec([self._steps or None, None], tf.int32)
-        return (
-            Graph(self._estimate, batch, batch.observations, rows, small=small),
-            Graph(self._fit, inputs, PER_STEP, minibatches, SCALAR, small=small),
-        )
+    def _optimizer(self) -> Optimizer:
+        name, rate = self._optimizer_name, self._options.value_learning_rate
+        return make_optimizer(self.network, name, rate, True, self._stored_optimizers.get(name))
 
-    def _unscale(self, outputs: np.ndarray, moments: RunningMoments) -> np.ndarray:
+    @cached_property
+    def _predict_graph(self) -> Graph:
+        batch, rows = Batch.spec(self._policy.interface), tf.TensorSpec([None], tf.int32)
+        small = are_small(self._policy, self.network)
+        return Graph(self._predict, batch, batch.observations, rows, small=small)
+
+    def _fit_graph(self) -> Graph:
+        trainable = tuple(weight.trainable for weight in self._optimizer.weights)
+        if trainable not in self._fit_graphs:
+            self._optimizer.prepare()
+            inputs = [tf.TensorSpec([None, *shape]) for shape in self._policy.encoder.shapes]
+            if state_size := self._policy.interface.state_size:
+                inputs.append(tf.TensorSpec([None, state_size]))
+            rows, decay = tf.TensorSpec([self._steps, None], tf.int32), tf.TensorSpec([])
+            small = are_small(self._policy, self.network)
+            graph = Graph(self._fit, inputs, PER_STEP, rows, decay, small=small)
+            self._fit_graphs[trainable] = graph
+        return self._fit_graphs[trainable]
+
+    def _unscale(self, outputs: np.ndarray) -> np.ndarray:
         if not np.isfinite(outputs).all():
             raise NotFiniteError("The value network's output is not finite.")
         outputs = outputs.astype(np.float64)
-        return moments.mean + moments.std * outputs if self._steps else outputs
+        return self._moments.mean + self._moments.std * outputs if self._steps else outputs
 
-    def _estimate(
+    def _predict(
         self, batch: Batch, next_observations: list[tf.Tensor], ends: tf.Tensor
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         pairs = zip(batch.observations, next_observations, strict=True)
@@ -111,18 +144,19 @@ class ValueBaseline:
     def _fit(
         self, inputs: list[tf.Tensor], targets: tf.Tensor, rows: tf.Tensor, decay: tf.Tensor
     ) -> None:
-        with tf.GradientTape() as tape, tapping() as taps:
-            values = self.network.call(
-                [tf.gather(x, rows[0, :MAX_CURVATURE_STEPS]) for x in inputs]
-            )
-        curvature = self.descent.observe(tape, taps, values)
+        optimizer = self._optimizer
+        size = StepSize(tf.constant(self._options.value_learning_rate), decay)
+        with optimizer.tape() as tape, tapping() as taps:
+            sample = rows[0, :MAX_CURVATURE_STEPS]
+            values = self.network.call([tf.gather(x, sample) for x in inputs])
+        curvature = optimizer.observe(tape, taps, values)
 
         def step(index: tf.Tensor) -> list[tf.Tensor]:
-            with tf.GradientTape() as tape:
+            with optimizer.tape() as tape:
                 values = self.network.call([tf.gather(x, rows[index]) for x in inputs])
                 loss = value_loss(values, tf.gather(targets, rows[index]))
-                loss += sum(self.network.body.losses)
-            self.descent.step(self.descent.gradients(tape, loss), curvature, decay)
+                loss += regularization(self.network)
+            optimizer.step(optimizer.gradients(tape, loss), curvature, size)
             return [index + 1]
 
         tf.while_loop(lambda index: index < self._steps, step, [0])

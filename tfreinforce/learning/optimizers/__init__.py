@@ -1,17 +1,18 @@
-"""One way to step a network, whichever optimiser was asked for."""
+"""The optimisers, each an `Optimizer` in a file of its own."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from tfreinforce.errors import InputError, suggestion
-from tfreinforce.learning.optimizers.kfac import Curvature, Kfac
-from tfreinforce.model.networks import Linear, Tap
+from tfreinforce.learning.optimizers.first_order import KerasOptimizer
+from tfreinforce.learning.optimizers.kfac import Kfac
+from tfreinforce.learning.optimizers.optimizer import Optimizer, Schedule, State
 
-Schedule = keras.optimizers.schedules.LearningRateSchedule
+# Each takes the model, a schedule if there is one, and a stored state if there is one.
+OPTIMIZERS: dict[str, Callable[[Any, Schedule | None, State | None], Optimizer]] = {"kfac": Kfac}
 KERAS_OPTIMIZERS = {
     name.lower(): value
     for name, value in vars(keras.optimizers).items()
@@ -19,77 +20,58 @@ KERAS_OPTIMIZERS = {
 }
 
 
-class Descent:
-    """A Keras optimiser; or K-FAC on our dense layers, with Adam for any other weights."""
+def optimizer_name(optimizer: Any) -> str:
+    """The name under which its state is kept. This also checks the option."""
+    if isinstance(optimizer, keras.optimizers.Optimizer):
+        return type(unwrapped(optimizer)).__name__.lower()
+    if not isinstance(optimizer, str):
+        raise InputError(f"optimizer must be a name or a Keras 3 optimiser, got {optimizer}.")
+    if optimizer.lower() not in (known := [*OPTIMIZERS, *KERAS_OPTIMIZERS]):
+        raise InputError(f"There is no optimizer {optimizer!r}.{suggestion(optimizer, known)}")
+    return optimizer.lower()
 
-    def __init__(
-        self, model: keras.Model, optimizer: Any, learning_rate: Any, decays: bool
-    ) -> None:
-        if not isinstance(learning_rate, float | Schedule):
-            raise InputError(f"learning_rate must be a number or a schedule, got {learning_rate}.")
-        name = optimizer.lower() if isinstance(optimizer, str) else None
-        linears = [*getattr(model.body, "linears", []), model.head, getattr(model, "spread", None)]
-        natural = [x for x in linears if name == "kfac" and x is not None and Kfac.suits(x)]
-        self._kfac = Kfac(natural) if natural else None
-        natural_weights = [weight for layer in natural for weight in (layer.kernel, layer.bias)]
-        taken = set(map(id, natural_weights))
-        self._others = [weight for weight in model.trainable_weights if id(weight) not in taken]
-        self.weights = self._others + natural_weights
 
-        self.optimizer = optimizer if name is None else _by_name(name, learning_rate, model.head)
-        if not isinstance(self.optimizer, keras.optimizers.Optimizer):
-            raise InputError(f"optimizer must be a name or a Keras 3 optimiser, got {optimizer}.")
-        if self.optimizer.built:
+def make_optimizer(
+    model: Any, optimizer: Any, learning_rate: Any, decays: bool, state: State | None
+) -> Optimizer:
+    """`optimizer` is a name, or the user's Keras optimiser, which brings its own rate."""
+    name = optimizer_name(optimizer)
+    if not isinstance(optimizer, str):
+        optimizer = unwrapped(optimizer)
+        learning_rate = own_rate(optimizer)
+        if optimizer.built:
             raise InputError("This optimizer is already in use. Give each agent a new one.")
-        self.config = keras.optimizers.serialize(self.optimizer)  # Before any decay changes it.
-        self._rate, self._decays = self.config["config"]["learning_rate"], decays
-        if decays and not isinstance(self._rate, float):
-            raise InputError("Give either decay_steps or a learning-rate schedule, not both.")
-        self.optimizer.build(self._others)
-        self.variables = [*self.optimizer.variables, *(self._kfac.variables if self._kfac else [])]
-
-    def observe(
-        self, tape: tf.GradientTape, taps: Mapping[Linear, Tap], scores: tf.Tensor
-    ) -> Curvature | None:
-        """The curvature that `step` wants; None unless this is K-FAC."""
-        return self._kfac.observe(tape, taps, scores) if self._kfac else None
-
-    def gradients(self, tape: tf.GradientTape, loss: tf.Tensor) -> list[tf.Tensor]:
-        sources = [weight.value for weight in self.weights]
-        gradients = tape.gradient(loss, sources, unconnected_gradients="zero")
-        return list(map(tf.convert_to_tensor, gradients))
-
-    def step(
-        self,
-        gradients: Sequence[tf.Tensor],
-        curvature: Curvature | None,
-        decay: tf.Tensor,
-        per_step: tf.Tensor | float = 1.0,
-    ) -> None:
-        """`decay` scales the step size; `per_step` turns the loss into a mean over steps."""
-        if self._decays:
-            self.optimizer.learning_rate = self._rate * decay
-        others = len(self._others)
-        if self._kfac and curvature:
-            natural = [per_step * gradient for gradient in gradients[others:]]
-            self._kfac.step(natural, curvature, tf.cast(self.optimizer.learning_rate, tf.float32))
-        if others:
-            self.optimizer.apply(gradients[:others], self._others)
-        else:
-            self.optimizer.iterations.assign_add(1)  # Schedules read it.
+    elif not isinstance(learning_rate, float | Schedule):
+        raise InputError(f"learning_rate must be a number or a schedule, got {learning_rate}.")
+    if decays and not isinstance(learning_rate, float):
+        raise InputError("Give either decay_steps or a learning-rate schedule, not both.")
+    if not isinstance(optimizer, str):
+        return KerasOptimizer(model.weights, optimizer, state, sets_rate=decays)
+    schedule = None if isinstance(learning_rate, float) else learning_rate
+    if name in OPTIMIZERS:
+        return OPTIMIZERS[name](model, schedule, state)
+    named = _by_name(name, learning_rate, model)
+    return KerasOptimizer(model.weights, named, state, sets_rate=schedule is None)
 
 
-def _by_name(name: str, learning_rate: Any, head: Linear) -> keras.optimizers.Optimizer:
-    if name == "muon":
-        # An orthogonalised step would move the output layer far more than its small start.
-        return keras.optimizers.Muon(
-            learning_rate,
-            momentum=0.9,
-            weight_decay=None,
-            adam_weight_decay=None,
-            exclude_layers=[re.escape(head.kernel.path)],
-        )
-    if name != "kfac" and name not in KERAS_OPTIMIZERS:
-        names = ["kfac", *KERAS_OPTIMIZERS]
-        raise InputError(f"There is no optimizer {name!r}.{suggestion(name, names)}")
-    return KERAS_OPTIMIZERS["adam" if name == "kfac" else name](learning_rate)
+def own_rate(optimizer: keras.optimizers.Optimizer) -> Any:
+    """A number, or a schedule's config."""
+    return unwrapped(optimizer).get_config()["learning_rate"]
+
+
+def unwrapped(optimizer: keras.optimizers.Optimizer) -> keras.optimizers.Optimizer:
+    """The loss is float32 and its advantages are scaled, so it needs no loss scaling."""
+    return getattr(optimizer, "inner_optimizer", optimizer)
+
+
+def _by_name(name: str, learning_rate: Any, model: Any) -> keras.optimizers.Optimizer:
+    if name != "muon":
+        return KERAS_OPTIMIZERS[name](learning_rate)
+    # An orthogonalised step would move the output layer far more than its small start.
+    return keras.optimizers.Muon(
+        learning_rate,
+        momentum=0.9,
+        weight_decay=None,
+        adam_weight_decay=None,
+        exclude_layers=[re.escape(model.head.kernel.path)],
+    )

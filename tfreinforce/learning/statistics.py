@@ -1,0 +1,63 @@
+"""When a batch may change the observation statistics."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import tensorflow as tf
+
+from tfreinforce.learning.baselines import Baseline
+from tfreinforce.model.policy import Policy
+from tfreinforce.model.weights import WeightCache
+from tfreinforce.spaces.layout import Arrays
+
+
+class ObservationStatistics:
+    """New statistics change what a network's inputs mean. So they are begun only under weights
+    that are still as they were made, and they stand still under a frozen network."""
+
+    def __init__(self, policy: Policy, weights: WeightCache, baseline: Baseline) -> None:
+        self._policy, self._weights, self._baseline = policy, weights, baseline
+        self._body = policy.body.weights
+        self.initial_checksum: int | None = self._checksum()  # None once the question is settled.
+
+    @contextmanager
+    def updating(self, observations: Arrays) -> Iterator[bool]:
+        """Around an update. Yields whether that should add its batch, after its step.
+
+        A first batch with large numbers is added at once instead: raw, they would swamp the
+        optimisers' running averages.
+        """
+        encoder = self._policy.encoder
+        if not encoder.normalizer or not encoder.normalizer.trainable or self._is_frozen():
+            yield False
+        elif self._weights.of(encoder.normalizer.count).any():
+            yield True
+        elif not self._may_begin():
+            self.initial_checksum = None
+            yield False
+        elif not encoder.exceeds_clip(observations):
+            yield True
+        else:
+            before = encoder.get_weights()
+            encoder.update(list(map(tf.constant, observations)))
+            try:
+                yield False
+            except BaseException:
+                encoder.set_weights(before)
+                raise
+
+    def _is_frozen(self) -> bool:
+        return bool(self._body) and not any(weight.trainable for weight in self._body)
+
+    def _may_begin(self) -> bool:
+        if self.initial_checksum is None or self.initial_checksum != self._checksum():
+            return False
+        return not (self._policy.body.needs_raw_features() or self._baseline.needs_raw_features())
+
+    def _checksum(self) -> int:
+        """Of the weights whose effect depends on the observation."""
+        checksum = 0
+        for weight in (*self._body, self._policy.head.kernel):
+            checksum = zlib.crc32(weight.numpy().tobytes(), checksum)
+        return checksum
