@@ -11,22 +11,27 @@ from tests.toy_envs import Counter, Masked
 from tfreinforce import ReinforceAgent
 from tfreinforce.envs.description import EnvDescription
 from tfreinforce.envs.sources import EnvSource
-from tfreinforce.rollout.collector import Job, RolloutWorker
 
 LANES = [partial(Counter, 3, truncate=True), partial(Counter, 5, truncate=True)]
 VECTOR_ENVS = {
     mode.name: partial(SyncVectorEnv, LANES, autoreset_mode=mode) for mode in AutoresetMode
 }
 VECTOR_ENVS["no copy"] = partial(SyncVectorEnv, LANES, copy=False)
+VECTOR_ENVS["wrapped"] = lambda: gym.wrappers.vector.RecordEpisodeStatistics(SyncVectorEnv(LANES))
 VECTOR_ENVS["async"] = partial(AsyncVectorEnv, LANES, shared_memory=False, context="spawn")
 
 
-def batches(env, count, lanes=2, seed=0, **options):
-    state = ReinforceAgent(env, seed=0, hidden_sizes=(4,), **options)._state
-    collector = RolloutWorker(Job(state.source, state.interface, lanes, state.options.horizon, 100))
-    collector.restart(seed)
-    collector.load(state.engine.program, False)
-    return [collector.collect(state.learner.weights.get()) for _ in range(count)]
+def batches(env, count, lanes=2, seed=0, horizon=None):
+    agent = ReinforceAgent(env, seed=seed, hidden_sizes=(4,), lanes=lanes, horizon=horizon)
+    played, update = [], agent._learner.update
+
+    def recording(experience, *rest):
+        played.append(experience)
+        return update(experience, *rest)
+
+    agent._learner.update = recording
+    agent.train(on_update=lambda progress: progress.updates == count)
+    return played
 
 
 @pytest.mark.parametrize("kind", VECTOR_ENVS)
@@ -106,11 +111,10 @@ def test_gymnasiums_numpy_cartpole_gives_no_reset_steps():
         assert (batch.rewards == 1).all()
 
 
-@pytest.mark.parametrize("mode", ["sync", "async", "vector_entry_point"])
+@pytest.mark.parametrize("mode", ["sync", "vector_entry_point"])
 def test_a_vector_env_is_remembered_by_its_id(mode):
-    spawn = {"context": "spawn"} if mode == "async" else None
-    env = gym.make_vec("CartPole-v1", 2, mode, spawn, sutton_barto_reward=True)
+    env = gym.make_vec("CartPole-v1", 2, mode, sutton_barto_reward=True)
     source = EnvSource(env)
     env.close()
-    assert source.description == EnvDescription("CartPole-v1", {"sutton_barto_reward": True})
+    assert source.description() == EnvDescription("CartPole-v1", {"sutton_barto_reward": True})
     assert (source.time_limit, source.reward_threshold) == (500, 475)

@@ -1,88 +1,119 @@
 """An env described as plain data, so that a config, a checkpoint or an export can name it."""
 
-import json
-import pkgutil
 import warnings
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
-from typing import Any, Self
+from typing import Any
 
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 from gymnasium.vector import VectorEnv
 
-from tfreinforce.errors import InputError, MissingExtraError, ReinforceError, require, suggestion
+from tfreinforce.errors import (
+    InputError,
+    MissingExtraError,
+    ReinforceError,
+    describe,
+    require,
+    resolve,
+    suggestion,
+)
 
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
-NOT_THE_TASK = {"render_mode", "num_envs", "vectorization_mode", "vector_kwargs"}
 
 
 @dataclass(frozen=True)
 class EnvDescription:
-    id: str  # "Id-v0", or "module:Id-v0" to import the module that registers it.
+    # "Id-v0"; "module:Id-v0", to import the module that registers it; or "module:factory".
+    id: str
     args: dict[str, Any] = field(default_factory=dict)
     wrappers: list[dict[str, Any]] = field(default_factory=list)  # {"name": ..., **arguments}
     envpool: bool = False
 
-    @classmethod
-    def of(cls, env: gym.Env | VectorEnv) -> Self | None:
-        """The description for an env that `gym.make` made, if plain data can say it all."""
-        spec = env.spec
-        if not isinstance(spec, EnvSpec) or spec.id not in gym.registry:
-            return None
-        if isinstance(env, VectorEnv) and (env is not env.unwrapped or "wrappers" in spec.kwargs):
-            return None
-        registered = gym.registry[spec.id]
-        usual = {"max_episode_steps": registered.max_episode_steps or -1, **registered.kwargs}
-        given = {"max_episode_steps": spec.max_episode_steps or -1, **spec.kwargs}
-        try:
-            args = {
-                name: value
-                for name, value in given.items()
-                if name not in NOT_THE_TASK and usual.get(name, ...) != value
-            }
-            added = spec.additional_wrappers[len(registered.additional_wrappers) :]
-            wrappers = [{"name": w.entry_point, **w.kwargs} for w in added]  # type: ignore
-            json.dumps([args, wrappers], allow_nan=False)
-        except (TypeError, ValueError):
-            return None
-        return cls(spec.id, args, wrappers)
-
     @property
-    def imports(self) -> list[str]:
-        """The names in it that would import code from outside Gymnasium."""
-        names = [self.id, *(wrapper["name"] for wrapper in self.wrappers)]
-        return [name for name in names if ":" in name and not _gymnasium_wrapper(name)]
+    def name(self) -> str:
+        """The id without its module."""
+        return self.id.rpartition(":")[2]
 
     def same_task(self, other: "EnvDescription") -> bool:
-        ids = {description.id.rpartition(":")[2] for description in (self, other)}
-        return len(ids) == 1 and self.args == other.args
+        tasks = [(x.name, x.without_window().args, x.wrappers) for x in (self, other)]
+        return tasks[0] == tasks[1]
 
-    def spec(self) -> EnvSpec:
-        module, _, env_id = self.id.rpartition(":")
-        if module:
-            try:
-                import_module(module)
-            except Exception as error:
-                raise InputError(f"Importing {module} failed: {describe(error)}") from error
-        if env_id in gym.registry:
-            return gym.registry[env_id]
+    def without_window(self) -> "EnvDescription":
+        args = {k: v for k, v in self.args.items() if (k, v) != ("render_mode", "human")}
+        return replace(self, args=args)
+
+    def check_trusted(self, remedy: str) -> None:
+        """Refuse to follow a stored file, if that would import something that the file chose."""
+        for name in (self.id, *(wrapper["name"] for wrapper in self.wrappers)):
+            if ":" in name and not gymnasium_wrapper(name):
+                raise InputError(
+                    f"The file names {name}, and a file is not trusted to import code. {remedy}."
+                )
+
+    def maker(self) -> Callable[..., Any]:
+        """A function that makes the env, also in a process where its id is not registered."""
+        return partial(self._make, self.entry())
+
+    def entry(self) -> EnvSpec | Callable[..., Any]:
+        """The registered spec, or the factory."""
+        module_name, _, name = self.id.rpartition(":")
         try:
-            namespace, name, version = parse_env_id(env_id)
+            module = import_module(module_name) if module_name else None
+        except Exception as error:
+            raise InputError(f"Importing {module_name} failed: {describe(error)}") from error
+        if name in gym.registry:
+            return gym.registry[name]
+        try:
+            namespace, bare, version = parse_env_id(name)
         except gym.error.Error:
-            namespace, name, version = None, env_id, None
-        newest = find_highest_version(namespace, name)
-        nearest = env_id if newest is None else get_env_id(namespace, name, newest)
+            namespace, bare, version = None, name, None
+        newest = find_highest_version(namespace, bare)
+        nearest = name if newest is None else get_env_id(namespace, bare, newest)
         if version is None and newest is not None:
             return gym.registry[nearest]
-        hint = suggestion(nearest, gym.registry) or " For an env of your own, write module:Id."
-        raise InputError(f"No env is registered as {env_id}.{hint}")
+        if callable(factory := getattr(module, name, None)):
+            return factory
+        hint = suggestion(nearest, gym.registry)
+        if module:
+            raise InputError(
+                f"{module_name} was imported, but it neither registers nor defines {name}."
+                + (hint or " If a function of it registers envs, call that in a module of yours.")
+            )
+        hint = hint or " For an env of your own, write module:Id."
+        raise InputError(f"No env is registered as {name}.{hint}")
 
-    def make(self, spec: EnvSpec | None = None, **overrides: Any) -> gym.Env:
-        spec = spec or self.spec()
+    def has_vector_version(self) -> bool:
+        """Whether Gymnasium has it vectorised in NumPy. Other packages' vector envs need not
+        match their plain env (ALE's preprocesses frames), nor take the same arguments."""
+        entry_point = str(getattr(self.entry(), "vector_entry_point", None))
+        exists = entry_point.startswith("gymnasium.envs.classic_control")
+        return exists and not self.args and not self.wrappers
+
+    def make_envpool(self, lanes: int, seed: int) -> VectorEnv:
+        """EnvPool's version of the env, with Gymnasium's arguments and time limit."""
+        envpool, spec = require("envpool", "envpool", "envpool"), self.entry()
+        if self.wrappers or not isinstance(spec, EnvSpec) or spec.id not in envpool.list_all_envs():
+            raise InputError(f"EnvPool has no {self.name}, or wrappers were given: it takes none.")
+        limit = {"max_episode_steps": spec.max_episode_steps} if spec.max_episode_steps else {}
+        arguments = limit | self.args
         try:
-            # The checker would warn from every lane of what our own checks refuse.
-            env = gym.make(spec, **{"disable_env_checker": True, **self.args, **overrides})
+            with warnings.catch_warnings(action="ignore"):  # About its own float64 bounds.
+                env = envpool.make_gymnasium(spec.id, num_envs=lanes, seed=seed, **arguments)
+                env.single_observation_space, env.single_action_space  # noqa: B018 (made on use)
+        except Exception as error:
+            raise InputError(f"EnvPool cannot make this {spec.id}: {describe(error)}") from error
+        return env
+
+    def _make(self, entry: EnvSpec | Callable[..., Any], **overrides: Any) -> Any:
+        try:
+            if isinstance(entry, EnvSpec):
+                # The checker would warn from every lane of what our own checks refuse.
+                env = gym.make(entry, **{"disable_env_checker": True, **self.args, **overrides})
+            else:
+                env = entry(**self.args | overrides)
             for wrapper in self.wrappers:
                 arguments = dict(wrapper)
                 env = _find_wrapper(arguments.pop("name"))(env, **arguments)
@@ -91,66 +122,29 @@ class EnvDescription:
         except Exception as error:
             if isinstance(error, gym.error.DependencyNotInstalled | ImportError):
                 for package, extra in EXTRAS.items():
-                    if str(spec.entry_point).startswith(package):
+                    if str(getattr(entry, "entry_point", "")).startswith(package):
                         raise MissingExtraError(self.id, extra) from error
             raise InputError(f"Making {self.id} failed: {describe(error)}") from error
         return env
 
-    def make_vector(self, spec: EnvSpec, lanes: int, seed: int) -> VectorEnv | None:
-        """EnvPool's version of the env, or its own vectorised one; None if there is neither."""
-        if self.envpool:
-            envpool = require("envpool", "envpool", "envpool")
-            if self.wrappers or spec.id not in envpool.list_all_envs():
-                raise InputError(
-                    f"EnvPool has no {spec.id}, or wrappers were given: it takes none."
-                )
-            with warnings.catch_warnings(action="ignore"):  # About its own float64 bounds.
-                return envpool.make_gymnasium(spec.id, num_envs=lanes, seed=seed, **self.args)
-        if not self.is_vectorised(spec):
-            return None
-        return gym.make_vec(spec, lanes, "vector_entry_point")
 
-    def is_vectorised(self, spec: EnvSpec) -> bool:
-        """Whether Gymnasium has a vectorised twin. Other packages' need not match their plain
-        env (ALE's preprocesses frames), nor take the same arguments."""
-        twin = str(spec.vector_entry_point).startswith("gymnasium.envs.classic_control")
-        return twin and not self.args and not self.wrappers
+def is_gymnasiums(env_id: str) -> bool:
+    """Whether the id is that of an env within Gymnasium itself."""
+    spec = gym.registry.get(env_id)
+    return spec is not None and str(spec.entry_point).startswith("gymnasium.envs.")
 
 
-def describe(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"
-
-
-def resolve(name: str) -> Any:
-    """The object that "module:name" stands for."""
-    try:
-        return pkgutil.resolve_name(name)
-    except Exception as error:
-        raise InputError(f"Importing {name} failed: {describe(error)}") from error
-
-
-def _gymnasium_wrapper(name: str) -> Any:
+def gymnasium_wrapper(name: str) -> Any:
+    """The wrapper of that name in `gymnasium.wrappers`, or None."""
     module, _, bare = name.rpartition(":")
     ours = module.split(".")[:2] in ([""], ["gymnasium", "wrappers"])
     return getattr(gym.wrappers, bare) if ours and bare in gym.wrappers.__all__ else None
 
 
 def _find_wrapper(name: str) -> Any:
-    if wrapper := _gymnasium_wrapper(name):
+    if wrapper := gymnasium_wrapper(name):
         return wrapper
     if ":" in name:
         return resolve(name)
     hint = suggestion(name, gym.wrappers.__all__) or " For your own, write module:Name."
     raise InputError(f"gymnasium.wrappers has no {name}.{hint}")
-
-
-def trusted(description: EnvDescription | None, remedy: str) -> EnvDescription:
-    """The description from a stored file, if following it imports nothing that the file chose."""
-    if description is None:
-        raise InputError(f"No env is known for this policy. {remedy}.")
-    if description.imports:
-        raise InputError(
-            f"The file names {description.imports[0]}, and a file is not trusted to import code. "
-            f"{remedy}."
-        )
-    return description

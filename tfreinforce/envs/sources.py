@@ -1,108 +1,131 @@
 """Whatever the user gave as `env`, behind one way of opening lanes on it."""
 
-import copy
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import inspect
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.utils import EzPickle
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from tfreinforce.envs.description import EnvDescription, describe
-from tfreinforce.envs.lanes import EnvLanes, Lanes, VectorLanes, autoreset_mode
+from tfreinforce.envs.copies import copier
+from tfreinforce.envs.description import EnvDescription
+from tfreinforce.envs.inspection import all_layers, layers
+from tfreinforce.envs.lanes import ENV_FAILURES, EnvLanes, Lanes, close_env
+from tfreinforce.envs.recognition import OBSERVERS, are_made_alike, recognise
+from tfreinforce.envs.results import blamed
+from tfreinforce.envs.vector_lanes import ArrayLanes, VectorLanes, autoreset_mode
 from tfreinforce.errors import InputError
 from tfreinforce.spaces.interface import Interface
 
 AnyEnv = gym.Env | VectorEnv
+EnvLike = AnyEnv | str | EnvDescription | Callable[[], Any]
+# Takes the interface, the number of lanes wanted and a seed. The lanes are not yet reset.
+Opener = Callable[[Interface, int, int], Lanes]
 OUTSIDE_STATISTICS = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation)
 
 
 class EnvSource:
-    """An id, description or factory makes new envs. An env object is used itself, or copied."""
+    """An id, a description or a factory makes envs, which are ours to close. An env object
+    stays the user's: it is played itself, and never closed."""
 
-    def __init__(self, env: Any) -> None:
-        self.given: AnyEnv | None = None
-        self.description: EnvDescription | None = (
-            EnvDescription(env) if isinstance(env, str) else None
-        )
-        self._make: Callable[[], AnyEnv] | None = None
-        self._make_vector: Callable[[int, int], VectorEnv | None] = lambda lanes, seed: None
-        self.is_vectorised = False  # Its lanes step together, so that splitting them gains nothing.
-        if isinstance(env, EnvDescription):
-            self.description = env
-        if self.description:
-            spec = (
-                self.description.spec()
-            )  # It travels to workers, where the id may be unregistered.
-            self._make = partial(self.description.make, spec)
-            self._make_vector = partial(self.description.make_vector, spec)
-            self.is_vectorised = self.description.envpool or self.description.is_vectorised(spec)
-        elif isinstance(env, AnyEnv):
-            self.given = env
-        else:
-            self._make = env if callable(env) else None
-        sample = self._make() if self._make else env
+    def __init__(self, env: EnvLike) -> None:
+        env = EnvDescription(env) if isinstance(env, str) else env
+        self._description = env if isinstance(env, EnvDescription) else None
+        self._make: Any = self._description.maker() if self._description else env
+        make: Any = self._make
+        is_factory = callable(make) and not isinstance(env, AnyEnv)
+        sample: Any = make() if is_factory else env
+        self._sample = sample
         if not isinstance(sample, AnyEnv):
             raise InputError(
                 "env must be a Gymnasium env, a vector env, an id, or a function that returns "
                 f"an env, got {type(sample).__name__}."
             )
-        self._inspect(sample)
-        if self.given is None:
-            sample.close()
+        made = is_factory and not _is_held_by(self._make, sample)
+        self.given: AnyEnv | None = None if made else sample
+        try:
+            self._inspect(sample)
+        finally:
+            if made:
+                close_env(sample)
+
+    def description(self) -> EnvDescription | None:
+        """The env as it is now, if plain data can say it all."""
+        if self._description is None and self.given is None:
+            self._description = recognise(self._sample)
+        return self._description or recognise(self._sample)
+
+    def has_changed(self) -> bool:
+        """Whether a factory now makes another env than before, as one with a curriculum does."""
+        if self.given is not None or self._is_named:
+            return False
+        earlier, self._sample = self._sample, self._make()
+        close_env(self._sample)
+        self._description = None
+        return not are_made_alike(earlier, self._sample)
+
+    def named(self) -> EnvDescription | None:
+        """The description, if the user gave one."""
+        return self._description if self._is_named else None
+
+    def stand_in(self) -> "EnvSource":
+        """What to evaluate on. An env object is spared if the same env can be made again, and
+        none of its wrappers is there to watch it."""
+        named = self.named()
+        if named and (named.envpool or named != named.without_window()):
+            return EnvSource(replace(named.without_window(), envpool=False))
+        if self.given is None or any(isinstance(x, OBSERVERS) for x in all_layers(self.given)):
+            return self
+        description = self.description()
+        return EnvSource(description) if description else self
+
+    def opener(self, whole_episodes: bool = False, copies: bool = False) -> Opener:
+        """With `copies`, it leaves an env object alone, and is for sending to workers."""
+        named = self.named()
+        if named and named.envpool:
+            return partial(_open_envpool, named)
+        if named and named.has_vector_version():
+            return partial(_open_arrays, named.entry())
+        if self.given is not None and not copies:
+            return partial(_open_given, self.given, whole_episodes)
+        make = self._make if self.given is None else copier(self.given)
+        return partial(_open_made, make, whole_episodes)
+
+    @property
+    def steps_as_one(self) -> bool:
+        """Whether its lanes are one vector env, which cannot be shared among workers."""
+        named = self.named()
+        return bool(self.lanes or (named and (named.envpool or named.has_vector_version())))
+
+    def present_observations(self) -> Any:
+        """What a given vector env last returned, where that can be seen."""
+        if any(isinstance(x, gym.vector.VectorObservationWrapper) for x in layers(self.given)):
+            return None
+        inner = self._sample.unwrapped
+        return getattr(inner, "_observations", getattr(inner, "observations", None))
 
     def _inspect(self, env: AnyEnv) -> None:
+        self._is_named = self._description is not None
         self.lanes: int | None = None  # Of a vector env.
-        self.lazy_reset = False  # Whether it spends a step on resetting a lane.
-        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.autoreset_mode: AutoresetMode | None = None
+        prefix = "single_" if isinstance(env, VectorEnv) else ""
+        self.observation_space = _space(env, f"{prefix}observation_space")
+        self.action_space = _space(env, f"{prefix}action_space")
         if isinstance(env, VectorEnv):
-            self.observation_space = env.single_observation_space
-            self.action_space = env.single_action_space
-            self.lanes, self.is_vectorised = env.num_envs, True
-            self.lazy_reset = autoreset_mode(env) is AutoresetMode.NEXT_STEP
-        singles = getattr(env.unwrapped, "envs", [env]) if self.lanes else [env]
-        self.description = self.description or EnvDescription.of(
-            singles[0] if type(env) is SyncVectorEnv else env
-        )
-        spec = singles[0].spec or env.spec
+            self.lanes, self.autoreset_mode = env.num_envs, autoreset_mode(env)
+        every = all_layers(env)
+        self.class_name = type(every[-1]).__qualname__
+        specs = [getattr(each, "spec", None) for each in (every[-1], env.unwrapped)]
+        spec = next(filter(None, specs), None)
         self.reward_threshold: float | None = getattr(spec, "reward_threshold", None)
-
-        layers = [layer for each in (env, *singles) for layer in _layers(each)]
-        limits = [x._max_episode_steps for x in layers if isinstance(x, gym.wrappers.TimeLimit)]
+        limits = [x._max_episode_steps for x in every if isinstance(x, gym.wrappers.TimeLimit)]
         self.time_limit = max(limits, default=getattr(spec, "max_episode_steps", None))
-        self.normalizes_outside = any(isinstance(layer, OUTSIDE_STATISTICS) for layer in layers)
+        self.normalizes_outside = any(isinstance(layer, OUTSIDE_STATISTICS) for layer in every)
         if isinstance(inner := env.unwrapped, AsyncVectorEnv):
             self.normalizes_outside |= any(inner.call("has_wrapper_attr", "obs_rms"))
-
-    def open(self, lanes: int, interface: Interface, seed: int) -> Lanes:
-        """Up to `lanes` lanes, freshly reset. A given env or a vector env sets its own number."""
-        env = self.given if self._make is None else self._make_vector(lanes, seed) or self._make()
-        opened: Lanes
-        if isinstance(env, VectorEnv):
-            opened = VectorLanes(env, interface, owned=self.given is None)
-        else:
-            more = [self._make() for _ in range(lanes - 1)] if self._make else []
-            envs: list[Any] = [env, *(other for other in more if other is not env)]
-            opened = EnvLanes(envs, interface, owned=self.given is None)
-        # EnvPool took its seed when it was made, and warns of another.
-        opened.reset(None if self.description and self.description.envpool else seed)
-        return opened
-
-    def detached(self) -> "EnvSource":
-        """A source that leaves the given env alone by playing copies of it."""
-        if self.given is None:
-            return self
-        source = copy.copy(self)
-        source.given, source._make = None, _copier(self.given)
-        try:
-            source._make().close()
-        except Exception as error:
-            raise InputError(
-                f"The env cannot be copied ({describe(error)}). Pass a function that makes it."
-            ) from error
-        return source
 
 
 def check_exportable(normalizes_outside: bool) -> None:
@@ -114,39 +137,66 @@ def check_exportable(normalizes_outside: bool) -> None:
         )
 
 
-def _layers(env: Any) -> Iterator[Any]:
-    while isinstance(env, gym.Wrapper | gym.vector.VectorWrapper):
-        yield env
-        env = env.env
+def _space(env: AnyEnv, name: str) -> gym.Space:
+    space = getattr(env, name, None)
+    if not isinstance(space, gym.Space):
+        raise InputError(f"The env's {name} must be a Gymnasium space, got {space!r}.")
+    return space
 
 
-def _copier(env: AnyEnv) -> Callable[[], AnyEnv]:
-    if isinstance(env, AsyncVectorEnv):
-        return env.env_fns[0]
-    if isinstance(env.unwrapped, AsyncVectorEnv):
-        raise InputError(
-            "A wrapped AsyncVectorEnv cannot be copied. Pass a function that makes it."
-        )
-    inner = getattr(env.unwrapped, "envs", [env])
-    # EzPickle copies an env by calling its constructor, which would undo later changes to it,
-    # such as another gravity. Its attributes are carried over, but for native objects.
-    changes = [_copyable_attributes(each.unwrapped) for each in inner]
-    return partial(_copy, env, changes)
+def _is_held_by(factory: Any, env: AnyEnv) -> bool:
+    """Whether the function hands out an env that the user made, as `lambda: env` does."""
+    with suppress(TypeError, ValueError):  # It is a class, or another kind of callable.
+        found = inspect.getclosurevars(factory)
+        held = (*found.nonlocals.values(), *found.globals.values(), *(factory.__defaults__ or ()))
+        return not set(map(id, held)).isdisjoint(map(id, layers(env)))
+    return False
 
 
-def _copyable_attributes(env: gym.Env) -> dict[str, Any]:
-    attributes = {}
-    for name, value in vars(env).items() if isinstance(env, EzPickle) else ():
-        with suppress(Exception):
-            if "render" not in name:
-                attributes[name] = copy.deepcopy(value)
-    return attributes
+def _open_given(
+    env: Any, whole_episodes: bool, interface: Interface, count: int, seed: int, owned: bool = False
+) -> Lanes:
+    if not isinstance(env, VectorEnv):
+        return EnvLanes([env], interface, [env] * owned)
+    if whole_episodes and type(env) is SyncVectorEnv:  # So that finished lanes can stand still.
+        return EnvLanes(env.envs, interface, [env] * owned)
+    return VectorLanes(env, interface, owned)
 
 
-def _copy(env: AnyEnv, changes: list[dict[str, Any]]) -> AnyEnv:
-    twin = copy.deepcopy(env)
-    for each, attributes in zip(getattr(twin.unwrapped, "envs", [twin]), changes, strict=True):
-        vars(each.unwrapped).update(copy.deepcopy(attributes))
-        if each.render_mode == "human":  # Or each copy would open a window.
-            each.unwrapped.render_mode = None
-    return twin
+def _open_made(
+    make: Callable[[], Any], whole_episodes: bool, interface: Interface, count: int, seed: int
+) -> Lanes:
+    envs: list[Any] = []
+    with ExitStack() as unless_all_open:
+        while len(envs) < count:
+            try:
+                env = make()
+            except ENV_FAILURES as error:
+                raise blamed("constructor", error) from error
+            if isinstance(env, VectorEnv):
+                return _open_given(env, whole_episodes, interface, count, seed, owned=True)
+            if envs and env.unwrapped is envs[0].unwrapped:
+                unless_all_open.pop_all()
+                raise InputError(
+                    "The function returns the same env each time. Pass that env itself, or a "
+                    "function that makes a new one."
+                )
+            unless_all_open.callback(close_env, env)
+            envs.append(env)
+        unless_all_open.pop_all()
+    return EnvLanes(envs, interface, envs)
+
+
+def _open_arrays(spec: Any, interface: Interface, count: int, seed: int) -> Lanes:
+    return ArrayLanes(gym.make_vec(spec, count, "vector_entry_point"), interface, owned=True)
+
+
+def _open_envpool(named: EnvDescription, interface: Interface, count: int, seed: int) -> Lanes:
+    env = named.make_envpool(count, seed)
+    try:
+        interface.check_spaces(env.single_observation_space, env.single_action_space, "The agent")
+    except InputError as error:
+        raise InputError(f"EnvPool's {named.name} differs from Gymnasium's. {error}") from None
+    lanes = VectorLanes(env, interface, owned=True)
+    lanes.takes_seed = False  # It took that when it was made, and warns of another.
+    return lanes
