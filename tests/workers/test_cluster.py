@@ -7,8 +7,6 @@ import sys
 
 import pytest
 
-from tests.support import ROOT
-
 ENV = """
 import os, pathlib, sys, gymnasium as gym
 class Faraway(gym.Env):
@@ -34,6 +32,11 @@ def test_ray_matches_local_workers_and_survives_losing_a_worker_and_a_node(tmp_p
     quiet = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
     words = [*ISOLATED, sys.executable, "-m", "tests.workers.ray_scenarios", str(tmp_path)]
     result = subprocess.run(
-        words, cwd=ROOT, env=os.environ | quiet, capture_output=True, text=True, timeout=300
+        words,
+        cwd=tmp_path.parent,
+        env=os.environ | quiet,
+        capture_output=True,
+        text=True,
+        timeout=300,
     )
     assert "all scenarios passed" in result.stdout, result.stdout + result.stderr

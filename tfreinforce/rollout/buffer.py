@@ -1,33 +1,17 @@
 """Gathers time steps of parallel lanes and cuts them into `Experience`."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from tfreinforce.envs.results import SUCCESS, Ending, Step, read_rewards
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.experience import Episode, Experience, stack_leaves
+from tfreinforce.rollout.experience import Episode, Experience
 from tfreinforce.spaces.interface import Interface
-from tfreinforce.spaces.layout import Arrays
-from tfreinforce.spaces.leaves import FLOAT32_MAX
+from tfreinforce.spaces.layout import Arrays, lane_slice, stack_leaves
 
 MAX_STEPS = 10_000_000
 MAX_BYTES = 4 * 2**30
-
-
-class Ending(NamedTuple):
-    """How a lane's episode stopped."""
-
-    next_observation: Arrays | None  # Given only if rewards would have followed.
-    success: bool | None = None
-
-
-class Step(NamedTuple):
-    """What one action in each lane led to."""
-
-    rewards: Any  # [lanes], or a number for one lane
-    endings: Mapping[int, Ending]  # By lane.
-    idle: np.ndarray | None = None  # [lanes]: no real step was taken, so nothing is learned
 
 
 class RolloutBuffer:
@@ -38,8 +22,8 @@ class RolloutBuffer:
         self._max_steps = min(MAX_STEPS, MAX_BYTES // step_bytes)
         self._rows: list[tuple[Arrays, Arrays, np.ndarray | None, Step]] = []
         # Of each lane's episode that was open when the last batch was taken:
-        self._earlier_reward = np.zeros(lanes)
-        self._earlier_length = np.zeros(lanes, np.int64)
+        self.open_returns = np.zeros(lanes)
+        self.open_lengths = np.zeros(lanes, np.int64)
         self._still_open: list[tuple[int, float, int]] = []  # The same, for the batch in hand.
 
     def __len__(self) -> int:
@@ -58,7 +42,7 @@ class RolloutBuffer:
 
     def open_lanes(self) -> np.ndarray:
         """Which lanes are in the middle of an episode."""
-        is_open = self._earlier_length > 0
+        is_open = self.open_lengths > 0
         for _, _, _, step in self._rows[-2:]:  # An idle step changes nothing.
             is_open |= True if step.idle is None else ~step.idle
             is_open[list(step.endings)] = False
@@ -74,20 +58,35 @@ class RolloutBuffer:
                 del self._rows[time]
             else:
                 self._rows[time] = (observations, actions, mask, step._replace(idle=idle))
-        self._earlier_reward[is_open] = self._earlier_length[is_open] = 0
+        self.open_returns[is_open] = self.open_lengths[is_open] = 0
 
-    def peek(
+    def copy(self, interface: Interface) -> "RolloutBuffer":
+        twin = RolloutBuffer(interface, self._lanes)
+        twin._rows = list(self._rows)
+        twin.open_returns[:], twin.open_lengths[:] = self.open_returns, self.open_lengths
+        return twin
+
+    def start_over(self, lanes: np.ndarray) -> None:
+        """Drop a batch that was begun, and the open episodes of these lanes."""
+        self._rows = []
+        self.open_returns[lanes] = self.open_lengths[lanes] = 0
+
+    def actions(self) -> list[Arrays]:
+        """Those of each time step."""
+        return [actions for _, actions, _, _ in self._rows]
+
+    def experience(
         self,
         states: np.ndarray,
         horizon: int | None,
         next_observations: Arrays | None,
         cut: bool = False,
-        successes: Mapping[int, bool] | None = None,
+        infos: Mapping[int, Mapping[str, float]] | None = None,
     ) -> Experience:
         """The steps so far. `states` are the recurrent states before the first of them.
 
         An open episode is bootstrapped from `next_observations`, if given. With a `horizon` it
-        goes on in the next batch; without, it counts as ended, `cut` and with `successes` as told.
+        goes on in the next batch; without, it counts as ended, `cut` and with the `infos` told.
         """
         observations, actions, masks, steps = zip(*self._rows, strict=True)
         times, lanes = len(steps), self._lanes
@@ -104,21 +103,25 @@ class RolloutBuffer:
         lengths = np.diff(ends, prepend=-1)
         starts = ends - lengths + 1
         rewards = read_rewards([step.rewards for step in steps], times * lanes)[order]
+        own = rewards
+        if steps[0].own_rewards is not None:
+            own = np.ravel([step.own_rewards for step in steps])[order]
 
         resumed = time_of[starts] == 0
-        totals = np.add.reduceat(rewards, starts) + resumed * self._earlier_reward[lane_of[starts]]
-        ages = lengths + resumed * self._earlier_length[lane_of[starts]]
+        totals = np.add.reduceat(own, starts) + resumed * self.open_returns[lane_of[starts]]
+        ages = lengths + resumed * self.open_lengths[lane_of[starts]]
         episodes, endings, self._still_open = [], [], []
         segments = (lane_of[ends].tolist(), time_of[ends].tolist(), totals.tolist(), ages.tolist())
         for lane, time, total, age in zip(*segments, strict=True):
             ending = steps[time].endings.get(lane)
-            if ending is None and horizon:
-                self._still_open.append((lane, total, age))
-            else:
-                episodes.append(Episode(total, age, time, cut and ending is None))
+            is_open = ending is None
             if ending is None:
                 standing = next_observations and lane_slice(next_observations, lane)
-                ending = Ending(standing, (successes or {}).get(lane))
+                ending = Ending(standing, (infos or {}).get(lane, {}))
+            if is_open and horizon:
+                self._still_open.append((lane, total, age))
+            else:
+                episodes.append(Episode(total, age, time, cut and is_open, ending.info))
             endings.append(ending)
 
         following = [e.next_observation for e in endings if e.next_observation is not None]
@@ -130,7 +133,7 @@ class RolloutBuffer:
             rewards=rewards,
             lengths=lengths,
             states=states[lane_of[starts]] * resumed[:, None],
-            successes=np.array([ending.success for ending in endings], float),
+            successes=np.array([ending.info.get(SUCCESS, np.nan) for ending in endings]),
             continues=np.array([ending.next_observation is not None for ending in endings], bool),
             next_observations=stack_leaves([empty, *following]),
             episodes=sorted(episodes, key=lambda episode: episode.ended_at),
@@ -138,11 +141,11 @@ class RolloutBuffer:
         )
 
     def clear(self) -> None:
-        """Start a new batch after the one that `peek` gave."""
+        """Start a new batch after the one that `experience` gave."""
         self._rows = []
-        self._earlier_reward[:] = self._earlier_length[:] = 0
+        self.open_returns[:] = self.open_lengths[:] = 0
         for lane, total, age in self._still_open:
-            self._earlier_reward[lane], self._earlier_length[lane] = total, age
+            self.open_returns[lane], self.open_lengths[lane] = total, age
 
     def _stack_masks(
         self, masks: tuple[np.ndarray | None, ...], order: np.ndarray
@@ -151,22 +154,3 @@ class RolloutBuffer:
             return None
         everything = np.ones((self._lanes, self._interface.mask_size), bool)
         return np.concatenate([everything if mask is None else mask for mask in masks])[order]
-
-
-def lane_slice(arrays: Arrays, lane: int) -> Arrays:
-    return [array[lane : lane + 1] for array in arrays]
-
-
-def read_rewards(rewards: Any, count: int) -> np.ndarray:
-    """`count` checked rewards as a new float64 vector."""
-    try:
-        array = np.array(rewards)
-    except ValueError:  # Ragged.
-        array = np.array(None)
-    if array.dtype.kind not in "fiub" or array.size != count:
-        raise InputError(f"reward must be one number per env, got {rewards!s:.80}.")
-    array = array.astype(np.float64).ravel()
-    fine = np.abs(array) <= FLOAT32_MAX
-    if not fine.all():
-        raise InputError(f"reward must be finite and within float32's range: {array[~fine][0]}.")
-    return array

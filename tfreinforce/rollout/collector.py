@@ -1,151 +1,126 @@
 """The one stepping loop, for training, workers, evaluation and play."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import numpy as np
 
-from tfreinforce.acting.actor import Actor
-from tfreinforce.acting.engines import Program, ProgramEngine
-from tfreinforce.acting.noise import derive_seed
-from tfreinforce.envs.description import describe
 from tfreinforce.envs.lanes import Lanes
-from tfreinforce.envs.sources import EnvSource
-from tfreinforce.errors import ReinforceError, TrainingError
+from tfreinforce.errors import ReinforceError
 from tfreinforce.rollout.buffer import RolloutBuffer
-from tfreinforce.rollout.experience import Episode, Experience
-from tfreinforce.spaces.interface import Interface
-from tfreinforce.spaces.layout import Arrays
+from tfreinforce.rollout.experience import Experience
+from tfreinforce.rollout.position import Position
+from tfreinforce.spaces.layout import Arrays, Maybe
+
+# From observations, mask and recurrent state to the action's leaves, then any next state.
+Act = Callable[[Arrays, Maybe, Maybe], Arrays]
 
 
 class Collector:
-    """Plays lanes with an actor. With `keep` off it records episodes, but not their steps."""
+    """Plays lanes, and keeps their episodes open from one call to the next."""
 
-    def __init__(self, lanes: Lanes, actor: Actor, deterministic: bool = False) -> None:
-        self.lanes, self._actor, self._deterministic = lanes, actor, deterministic
-        self._buffer = RolloutBuffer(actor.interface, lanes.count)
+    def __init__(self, lanes: Lanes) -> None:
+        self.lanes = lanes
+        self._buffer = RolloutBuffer(lanes.interface, lanes.count)
+        self._states = np.zeros((lanes.count, lanes.interface.state_size), np.float32)
+        self._actions: list[Arrays] = []  # Of the last windows.
 
-    def play_windows(self, count: int, horizon: int) -> Experience:
-        """At least `count` windows of `horizon` steps. Episodes go on in the next call."""
-        return self._play(horizon * -(-count // self.lanes.count), horizon, None, keep=True)
+    def collect_windows(self, act: Act, count: int, horizon: int) -> Experience:
+        """At least `count` windows of `horizon` steps."""
+        return self._collect(act, horizon * -(-count // self.lanes.count), horizon, None, True)
 
-    def play_episodes(self, quotas: np.ndarray, limit: int, keep: bool = True) -> Experience:
+    def collect_episodes(
+        self, act: Act, quotas: np.ndarray, limit: int, keep: bool = True
+    ) -> Experience:
         """Each lane's quota of whole episodes, fixed so that short ones are not favoured.
 
-        If one lasts `limit` steps, all that are open are cut, and play ends there.
+        If one lasts `limit` steps, all that are open are cut, and play ends there. With `keep`
+        off, episodes are recorded, but not their steps.
         """
-        experience = self._play(limit, None, quotas.copy(), keep)
-        self._actor.reset()
+        experience = self._collect(act, limit, None, quotas.copy(), keep)
+        self._states[:] = 0
         return experience
 
-    def finish_episodes(self, limit: int) -> list[Episode]:
-        """Play the open episodes to their ends."""
-        is_open = self._buffer.open_lanes()
-        return self.play_episodes(is_open * 1, limit, keep=False).episodes if is_open.any() else []
+    def restart(self, lanes: np.ndarray, seed: int | None = None) -> None:
+        """Drop the open episodes where `lanes` is True, and begin others."""
+        self.lanes.reset(seed, np.flatnonzero(lanes).tolist())
+        lanes = lanes | (self.lanes.ages() == 0)  # A vector env resets them all.
+        self._buffer.start_over(lanes)
+        self._states[lanes] = 0
 
-    def _play(
-        self, limit: int, horizon: int | None, quotas: np.ndarray | None, keep: bool
+    def position(self) -> Position:
+        """Where the lanes stand, with the actions of the last windows alone."""
+        lanes, buffer = self.lanes, self._buffer
+        actions = [np.stack(leaf, axis=1) for leaf in zip(*self._actions, strict=True)]
+        return Position(
+            lanes.origins(),
+            lanes.ages(),
+            lanes.observations,
+            self._states.copy(),
+            buffer.open_returns.copy(),
+            buffer.open_lengths.copy(),
+            [actions] if actions else [],
+        )
+
+    def restore(self, position: Position, seed: int) -> int:
+        """Replay each lane to that position. Those that come out elsewhere begin a new episode
+        from `seed`, and their number is returned."""
+        lanes = self.lanes
+        lost = np.array([origin is None for origin in position.origins])
+        ages, actions = np.where(lost, 0, position.ages), position.replay_actions()
+        try:
+            lanes.rewind(position.origins)
+            for before in range(ages.max(), 0, -1):
+                lanes.step([leaf[:, -before] for leaf in actions], ages < before)
+            lost |= lanes.ages() != ages
+            for seen, expected in zip(lanes.observations, position.observations, strict=True):
+                lost |= (seen != expected).reshape(lanes.count, -1).any(axis=1)
+        except (ReinforceError, ValueError, TypeError, KeyError):  # It is not as it was.
+            lost[:] = True
+        self._states[:] = position.states
+        self._buffer.open_returns[:] = position.returns
+        self._buffer.open_lengths[:] = position.lengths
+        if lost.any():
+            self.restart(lost, seed)
+        return int(lost.sum())
+
+    def _collect(
+        self, act: Act, limit: int, horizon: int | None, quotas: Maybe, keep: bool
     ) -> Experience:
-        lanes, actor, recorder = self.lanes, self._actor, self._buffer
-        states = actor.state(lanes.count)
+        lanes, buffer = self.lanes, self._buffer
+        first_states, recurrent = self._states.copy(), bool(self._states.size)
         idle = None if quotas is None or quotas.all() else quotas == 0
         started = np.zeros(lanes.count, np.int64)
         time, deadline, played = 0, limit, False
-        with blaming_the_env():
-            while time < deadline or not played:
-                observations, mask = lanes.observations, lanes.mask
-                actions = actor.act(observations, mask, self._deterministic)
-                step = lanes.step(actions, idle)
-                if keep:
-                    recorder.add(observations, actions, mask, step)
-                else:
-                    recorder.add([], [], None, step)
-                time += 1
-                played = played or step.idle is None or not step.idle.all()
-                if states.size:
-                    actor.reset(list(step.endings))
-                    actor.reset([] if step.idle is None else step.idle)
-                if quotas is not None and step.endings:
-                    ended = list(step.endings)
-                    quotas[ended] -= 1
-                    started[ended] = time
-                    if not quotas.any():
-                        break
-                    idle = None if quotas.all() else quotas == 0
-                    deadline = limit + started[quotas > 0].min()
-        experience = recorder.peek(states, horizon, lanes.observations, cut=True)
-        recorder.clear()
+        while time < deadline or not played:
+            observations, mask = lanes.observations, lanes.mask
+            lanes.interface.require_mask(mask)
+            actions = act(observations, mask, self._states if recurrent else None)
+            if recurrent:
+                self._states = actions.pop()
+            step = lanes.step(actions, idle)
+            if keep:
+                buffer.add(observations, actions, mask, step)
+            else:
+                buffer.add([], [], None, step)
+            time += 1
+            played = played or step.idle is None or not step.idle.all()
+            if recurrent:
+                self._states[list(step.endings)] = 0
+                self._states[[] if step.idle is None else step.idle] = 0
+            if quotas is not None and step.endings:
+                ended = list(step.endings)
+                quotas[ended] -= 1
+                started[ended] = time
+                if not quotas.any():
+                    break
+                idle = None if quotas.all() else quotas == 0
+                deadline = limit + started[quotas > 0].min()
+        experience = buffer.experience(first_states, horizon, lanes.observations, cut=True)
+        self._actions = buffer.actions() if horizon else []
+        buffer.clear()
         return experience
-
-
-@dataclass(frozen=True)
-class Job:
-    """What a collector is to play."""
-
-    source: EnvSource
-    interface: Interface
-    count: int  # Episodes or windows per batch.
-    horizon: int | None
-    limit: int  # The step at which an episode is cut.
-    index: int = 0  # Which worker this is.
-
-
-class RolloutWorker:
-    """A job's envs and actor. Workers and Ray actors are this object in another process."""
-
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._lanes: Lanes | None = None
-
-    def restart(self, seed: int) -> None:
-        """New envs and noise, so that all that follows depends on `seed` and the weights alone."""
-        job = self._job
-        self.close()
-        self._seed = derive_seed(seed, job.index)
-        with blaming_the_env():
-            self._lanes = job.source.open(job.count, job.interface, self._seed)
-        self._player: Collector | None = None
-
-    def load(self, program: Program, needs_mask: bool) -> None:
-        self._engine = ProgramEngine(program, self._job.interface)
-        self._needs_mask = needs_mask
-
-    def collect(self, weights: Arrays) -> Experience:
-        job, lanes = self._job, self._lanes
-        assert lanes is not None, "restart() comes first"
-        self._engine.set_weights(weights)
-        if self._player is None:
-            noise_seed = derive_seed(self._seed, "noise")
-            actor = Actor(self._engine, job.interface, noise_seed, self._needs_mask)
-            self._player = Collector(lanes, actor)
-        elif job.horizon is None:
-            with blaming_the_env():
-                lanes.reset()
-        count = lanes.count if job.source.lanes else job.count
-        if job.horizon:
-            return self._player.play_windows(count, job.horizon)
-        return self._player.play_episodes(share(count, lanes.count), job.limit)
-
-    def finish_episodes(self) -> list[Episode]:
-        return self._player.finish_episodes(self._job.limit) if self._player else []
-
-    def close(self) -> None:
-        lanes, self._lanes = self._lanes, None
-        if lanes:
-            lanes.close()
 
 
 def share(total: int, parts: int) -> np.ndarray:
     """`total` split as evenly as whole numbers allow."""
     return (total + np.arange(parts)[::-1]) // parts
-
-
-@contextmanager
-def blaming_the_env() -> Iterator[None]:
-    try:
-        yield
-    except ReinforceError:
-        raise
-    except Exception as error:
-        raise TrainingError(f"The env raised {describe(error)}") from error

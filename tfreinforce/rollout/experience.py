@@ -1,12 +1,14 @@
 """The one record that every source of experience fills and the one update consumes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfreinforce.spaces.layout import Arrays
+from tfreinforce.errors import InputError
+from tfreinforce.spaces.layout import Arrays, stack_leaves
 
 
 class Episode(NamedTuple):
@@ -16,6 +18,7 @@ class Episode(NamedTuple):
     length: int
     ended_at: int  # The time step within the batch, to put parallel lanes in order.
     cut: bool  # Stopped by the step limit rather than by its env.
+    info: Mapping[str, float]  # See `Ending`.
 
 
 @dataclass
@@ -43,7 +46,7 @@ def combine(parts: Sequence[Experience]) -> Experience:
     for field in fields(Experience):
         values = [getattr(part, field.name) for part in parts]
         if field.name == "episodes":
-            merged[field.name] = in_order(values)
+            merged[field.name] = sorted(chain(*values), key=lambda episode: episode.ended_at)
         elif field.name == "count":
             merged[field.name] = sum(values)
         elif isinstance(values[0], list):
@@ -53,9 +56,8 @@ def combine(parts: Sequence[Experience]) -> Experience:
     return Experience(**merged)
 
 
-def in_order(groups: Sequence[list[Episode]]) -> list[Episode]:
-    return sorted((episode for group in groups for episode in group), key=lambda e: e.ended_at)
-
-
-def stack_leaves(batches: Sequence[Arrays]) -> Arrays:
-    return [np.concatenate(leaf) for leaf in zip(*batches, strict=True)]
+def unknown_outcome() -> InputError:
+    return InputError(
+        'returns="outcome" needs to know whether an episode succeeded: pass success= to '
+        'remember(), have the env give info["is_success"], or set success_return.'
+    )

@@ -1,43 +1,46 @@
 """The hand-written loop's side of things: `act`, `remember`, and what was remembered."""
 
 import reprlib
-from collections import deque
+import threading
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
-from tfreinforce.acting.actor import Actor, missing_mask
+from tfreinforce.acting.actor import Actor
 from tfreinforce.config import Options
+from tfreinforce.envs.results import SUCCESS, Ending, Step, read_rewards
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.buffer import Ending, RolloutBuffer, Step, lane_slice, read_rewards
-from tfreinforce.rollout.experience import Experience
-from tfreinforce.spaces.layout import Arrays
+from tfreinforce.rollout.buffer import RolloutBuffer
+from tfreinforce.rollout.decisions import Decision, Decisions
+from tfreinforce.rollout.experience import Experience, unknown_outcome
+from tfreinforce.spaces.layout import Arrays, Maybe, lane_slice
 from tfreinforce.spaces.leaves import FLOAT32_MAX
 
-# An `act` call: the observation, mask and action objects, each followed by our copy of it.
-Decision = tuple[Any, Arrays, Any, np.ndarray | None, Any, Arrays]
 NO_ENDINGS: dict[int, Ending] = {}
 NUMBERS, FLAGS = (float, int, np.float32), (bool, np.bool_)  # Those that need no conversion.
+Infos = dict[int, dict[str, float]]  # By lane.
 
 
 class Memory:
-    """Acts and records for one env, or for a vector env.
-
-    An env may overwrite an array that it returned or was given before `remember` sees it. So
-    `act` keeps its copies, and `remember` uses them when it is handed the same objects.
-    """
+    """Acts and records for one env, or for a vector env."""
 
     def __init__(self, actor: Actor, options: Options, source: EnvSource | None) -> None:
         self.actor, self._interface, self._options = actor, actor.interface, options
-        self._lanes = source.lanes if source else None
-        self._count, self._lazy_reset = self._lanes or 1, bool(source and source.lazy_reset)
+        self._source, self._lanes = source, source.lanes if source else None
+        self._count, self._mode = self._lanes or 1, source and source.autoreset_mode
         self._buffer = RolloutBuffer(actor.interface, self._count)
-        self._decisions: deque[Decision] = deque(maxlen=4)
+        self._decisions = Decisions(actor.interface, self._lanes)
         self._first_states = actor.state(self._count)
-        self._resetting: np.ndarray | None = None  # Lanes whose next step only resets them.
+        self._resetting: Maybe = None  # Lanes whose next step only resets them.
+        self._unconfirmed: dict[int, Ending] = {}  # Their endings, as the buffer holds them.
         self._next_observations: Arrays | None = None
-        self._successes: dict[int, bool] = {}
+        self._infos: Infos = {}
+        self._lock = threading.Lock()
+
+    def in_episode(self) -> bool:
+        return bool(self._buffer.open_lanes().any())
 
     def act(self, observation: Any, mask: Any, deterministic: bool) -> Any:
         interface, batch = self._interface, self._lanes
@@ -50,7 +53,11 @@ class Memory:
         actions = self.actor.act(observations, allowed, deterministic)
         action = interface.actions.write(actions, batch)
         if batch == self._lanes:
-            self._decisions.append((observation, observations, mask, allowed, action, actions))
+            with self._lock:
+                decision = (observation, observations, mask, allowed, action, actions)
+                self._decisions.recent.append(decision)
+                if mask is not None and allowed is not None:
+                    self._decisions.add_mask(observations, actions, allowed)
         return action
 
     def remember(
@@ -65,32 +72,33 @@ class Memory:
         success: Any,
     ) -> None:
         # Everything is checked before anything is kept.
-        age = self._find_decision(observation)
-        observations, actions, allowed = self._read_decision(age, observation, action, mask)
+        with self._lock:
+            decision = self._decisions.find(observation)
+            observations, actions, allowed = self._read(decision, observation, action, mask)
         if self._lanes or not (isinstance(reward, NUMBERS) and abs(float(reward)) <= FLOAT32_MAX):
             rewards = read_rewards(reward, self._count)
             reward = rewards if self._lanes else rewards.item()
         following = None
         if next_observation is not None:
             following = self._interface.observations.read(next_observation, self._lanes)
-        successes = self._successes
+        infos = self._infos
         if success is not None:
-            successes = dict(enumerate(self._read_flags("success", success).tolist()))
+            flags = self._read_flags("success", success)
+            infos = {lane: {SUCCESS: float(flag)} for lane, flag in enumerate(flags)}
         step = Step(reward, NO_ENDINGS)
         plain = isinstance(terminated, FLAGS) and isinstance(truncated, FLAGS)
         if not plain or terminated or truncated or self._resetting is not None:
-            step = self._read_step(reward, terminated, truncated, following, successes)
+            step = self._read_step(reward, terminated, truncated, observations, following, infos)
         if allowed is not None and self._is_forbidden(allowed, actions, step):
             raise InputError(f"The action {reprlib.repr(action)} is forbidden by its mask.")
 
         self._buffer.add(observations, actions, allowed, step)
-        self._next_observations, self._successes = following, successes
-        if allowed is not None:
-            self.actor.needs_mask = True
-        while age is not None and len(self._decisions) > age:
-            self._decisions.popleft()
+        self._next_observations, self._infos = following, infos
+        self._interface.needs_mask |= allowed is not None
+        with self._lock:
+            self._decisions.remembered(decision)
         if step.endings or self._resetting is not None:
-            self._close_episodes(step)
+            self._close_episodes(step, observations)
 
     def experience(self) -> Experience:
         """All that was remembered. It stays until `clear`, so a failed update loses nothing."""
@@ -106,8 +114,8 @@ class Memory:
                 "next_observation= to remember(), or end the episode with terminated=True."
             )
         following = self._next_observations if horizon else None
-        experience = self._buffer.peek(
-            self._first_states, horizon, following, successes=self._successes
+        experience = self._buffer.experience(
+            self._first_states, horizon, following, infos=self._infos
         )
         if not len(experience.rewards):
             raise InputError("There is nothing to learn from: the remembered steps were resets.")
@@ -115,9 +123,10 @@ class Memory:
 
     def clear(self) -> None:
         self._buffer.clear()
+        self._decisions.clear_masks()
         if not self._options.horizon:
             self.actor.reset()
-            self._successes = {}
+            self._infos = {}
         self._first_states = self.actor.state(self._count)
 
     def reset(self) -> None:
@@ -126,37 +135,36 @@ class Memory:
         self.actor.reset()
         if not self._buffer:
             self._first_states = self.actor.state(self._count)
-        self._decisions.clear()
-        self._resetting, self._next_observations, self._successes = None, None, {}
+        with self._lock:
+            self._decisions.recent.clear()
+            self._decisions.clear_masks()
+        self._resetting, self._next_observations, self._infos = None, None, {}
 
-    def _find_decision(self, observation: Any) -> int | None:
-        """How many `act` calls ago this very object was acted on, if it was."""
-        ages = [age for age, d in enumerate(reversed(self._decisions)) if d[0] is observation]
-        if len(ages) > 1:
-            # A spare act() after the step saw what the array holds now, not what it held.
-            now = self._interface.observations.read(observation, self._lanes)
-            for age in ages:
-                if not all(map(np.array_equal, now, self._decisions[-1 - age][1])):
-                    return age
-        return ages[0] if ages else None
+    def copy_from(self, other: "Memory") -> None:
+        """Take over all that another memory holds. Its arrays are never written to."""
+        self._buffer = other._buffer.copy(self._interface)
+        self._first_states, self._resetting = other._first_states, other._resetting
+        self._next_observations, self._infos = other._next_observations, other._infos
+        self.actor.set_state(other.actor.state(self._count))
 
-    def _read_decision(
-        self, age: int | None, observation: Any, action: Any, mask: Any
-    ) -> tuple[Arrays, Arrays, np.ndarray | None]:
-        interface = self._interface
-        if age is None:
-            observations = interface.observations.read(observation, self._lanes)
-            acted_mask = allowed = None
+    def _read(
+        self, decision: Decision | None, observation: Any, action: Any, mask: Any
+    ) -> tuple[Arrays, Arrays, Maybe]:
+        interface, decisions = self._interface, self._decisions
+        if decision:
+            observations = decision.observations
         else:
-            _, observations, acted_mask, allowed, _, _ = self._decisions[-1 - age]
-        if age is None or (mask is not None and mask is not acted_mask):
+            observations = interface.observations.read(observation, self._lanes)
+        actions = decisions.find_actions(action) or interface.actions.read(action, self._lanes)
+        allowed = None
+        if mask is None:
+            allowed = decisions.find_mask(observations, actions, decision)
+        elif decision and mask is decision.mask:
+            allowed = decision.allowed
+        if allowed is None and (mask is not None or interface.mask_leaves):
             allowed = interface.read_mask(mask, observations, self._resetting)
-        if allowed is None and self.actor.needs_mask:
-            raise missing_mask()
-        for decision in reversed(self._decisions):
-            if decision[4] is action:
-                return observations, decision[5], allowed
-        return observations, interface.actions.read(action, self._lanes), allowed
+        interface.require_mask(allowed)
+        return observations, actions, allowed
 
     def _is_forbidden(self, allowed: np.ndarray, actions: Arrays, step: Step) -> bool:
         fine = self._interface.allows(allowed, actions)
@@ -167,21 +175,22 @@ class Memory:
         reward: Any,
         terminated: Any,
         truncated: Any,
+        observations: Arrays,
         following: Arrays | None,
-        successes: dict[int, bool],
+        infos: Infos,
     ) -> Step:
         over = self._read_flags("terminated", terminated)
         done = over | self._read_flags("truncated", truncated)
         endings = {
             lane: Ending(
-                lane_slice(following, lane) if following and not over[lane] else None,
-                successes.get(lane),
+                None if over[lane] else self._last_observation(lane, observations, following),
+                infos.get(lane, {}),
             )
             for lane in np.flatnonzero(done).tolist()
         }
         options = self._options
         judged = options.returns != "outcome" or options.success_return is not None
-        if not judged and any(ending.success is None for ending in endings.values()):
+        if not judged and any(SUCCESS not in ending.info for ending in endings.values()):
             raise unknown_outcome()
         if self._resetting is None:
             return Step(reward, endings)
@@ -198,16 +207,26 @@ class Memory:
             )
         return np.broadcast_to(array.astype(bool), self._count)
 
-    def _close_episodes(self, step: Step) -> None:
+    def _last_observation(self, lane: int, acted_on: Arrays, following: Arrays | None) -> Arrays:
+        """What a truncated episode is bootstrapped from. Where its last observation was not
+        given, the one before it stands in."""
+        if following and self._source and self._mode is AutoresetMode.SAME_STEP:
+            # Such an env returns the next episode's first, unless the user has swapped that.
+            present = self._source.present_observations()
+            firsts = present is not None and self._interface.observations.read(present, self._lanes)
+            pairs = zip(firsts or following, following, strict=True)
+            if all(np.array_equal(first[lane], given[lane]) for first, given in pairs):
+                following = None
+        return lane_slice(following or acted_on, lane)
+
+    def _close_episodes(self, step: Step, observations: Arrays) -> None:
         done = np.zeros(self._count, bool)
         done[list(step.endings)] = True
         self.actor.reset(done if step.idle is None else done | step.idle)
-        self._resetting = done if self._lazy_reset and step.endings else None
-        self._successes = {lane: s for lane, s in self._successes.items() if not done[lane]}
-
-
-def unknown_outcome() -> InputError:
-    return InputError(
-        'returns="outcome" needs to know whether an episode succeeded: pass success= to '
-        'remember(), have the env give info["is_success"], or set success_return.'
-    )
+        for lane, ending in self._unconfirmed.items():  # A resetting lane shows its last one.
+            if ending.next_observation and step.idle is not None and step.idle[lane]:
+                ending.next_observation[:] = lane_slice(observations, lane)
+        waits = self._mode is AutoresetMode.NEXT_STEP and bool(step.endings)
+        self._resetting = done if waits else None
+        self._unconfirmed = step.endings if waits and self._next_observations is None else {}
+        self._infos = {lane: info for lane, info in self._infos.items() if not done[lane]}

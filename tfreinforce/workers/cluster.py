@@ -1,39 +1,39 @@
-"""Collectors as Ray actors."""
+"""Workers as Ray actors."""
 
 import math
-import os
 import pickle
+import signal
 import site
 import sys
 import sysconfig
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tfreinforce.acting.noise import derive_seed
-from tfreinforce.envs.description import describe
-from tfreinforce.errors import TrainingError, require
-from tfreinforce.rollout.collector import Job, RolloutWorker
+from tfreinforce.errors import TrainingError, describe, require
+from tfreinforce.system.process import environment
+from tfreinforce.system.signals import STOP_SIGNALS
 from tfreinforce.workers.pools import pickle_job
 from tfreinforce.workers.process import portable
+from tfreinforce.workers.worker import Job, RolloutWorker
 
-MAX_REPLACEMENTS = (
-    3  # Of one worker within one call: an env that kills each is not retried forever.
-)
+MAX_REPLACEMENTS = 3  # Of one worker in one call: an env that kills each is not tried forever.
 
 
-class RemoteCollector:
+class RemoteWorker:
     """What Ray hosts. Errors are answers, so that Ray's own mean only that the worker is lost."""
 
     def __init__(self, job: bytes) -> None:
         self._job = job
-        self._collector: RolloutWorker | None = None
+        self._worker: RolloutWorker | None = None
 
     def call(self, calls: list[tuple[str, tuple[Any, ...]]]) -> Any:
         try:
-            self._collector = self._collector or RolloutWorker(pickle.loads(self._job))
-            return [getattr(self._collector, name)(*arguments) for name, arguments in calls][-1]
+            self._worker = self._worker or RolloutWorker(pickle.loads(self._job))
+            return [getattr(self._worker, name)(*arguments) for name, arguments in calls][-1]
         except Exception as error:
             return portable(error)
 
@@ -41,15 +41,16 @@ class RemoteCollector:
 class RayPool:
     def __init__(self, jobs: Sequence[Job], address: str) -> None:
         self._jobs = list(map(pickle_job, jobs))
-        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        variables = {"RAY_USAGE_STATS_ENABLED": "0"}
         if address == "local":  # Read at import: it keeps Ray on the loopback address.
-            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-        self._ray = require("ray", "Training on Ray", "ray")
-        self._connected_here = not self._ray.is_initialized()
-        if self._connected_here:
-            self._connect(address)
+            variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        with environment(**variables), _keeping_handlers():
+            self._ray = require("ray", "Training on Ray", "ray")
+            self._connected_here = not self._ray.is_initialized()
+            if self._connected_here:
+                self._connect(address)
         # No CPU is reserved, so that the survivors of a lost node always find room.
-        self._host = self._ray.remote(num_cpus=0)(RemoteCollector)
+        self._host = self._ray.remote(num_cpus=0)(RemoteWorker)
         self._actors = [self._start(index) for index in range(len(jobs))]
         self._queued: list[tuple[str, tuple[Any, ...]]] = []
         self._latest: dict[str, tuple[Any, ...]] = {}
@@ -60,11 +61,9 @@ class RayPool:
         self._latest[method] = arguments
 
     def receive(self) -> list[Any]:
-        calls, self._queued = self._queued, []
-        pending = [actor.call.remote(calls) for actor in self._actors]
-        return [
-            self._answer(index, reference, calls[-1]) for index, reference in enumerate(pending)
-        ]
+        call = self._queued.pop(0)
+        pending = [actor.call.remote([call]) for actor in self._actors]
+        return [self._answer(index, reference, call) for index, reference in enumerate(pending)]
 
     def close(self) -> None:
         closing = [actor.call.remote([("close", ())]) for actor in self._actors]
@@ -102,22 +101,37 @@ class RayPool:
             self._replaced += 1
             self._ray.kill(self._actors[index])
             self._actors[index] = self._start(index)
-            seed = derive_seed(*self._latest["restart"], "replacement", self._replaced)
-            calls = [("restart", (seed,)), ("load", self._latest["load"]), call]
+            seed = derive_seed(self._latest["open"][0], "replacement", self._replaced)
+            calls = [("open", (seed, None)), ("load", self._latest["load"]), call]
             reference = self._actors[index].call.remote(calls)
         raise TrainingError(f"Ray worker {index} keeps dying: {describe(lost)[:300]}")
 
     def _connect(self, address: str) -> None:
         local = {"include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+        modules = _own_modules()
         try:
             self._ray.init(
                 address,
-                runtime_env={"py_modules": _own_modules()},
+                runtime_env={"py_modules": modules} if modules else None,  # Ray refuses [].
                 logging_level="ERROR",
                 **(local if address == "local" else {}),
             )
         except (ConnectionError, ValueError) as error:
             raise TrainingError(f"Ray at {address} cannot be reached: {describe(error)}") from error
+
+
+@contextmanager
+def _keeping_handlers() -> Iterator[None]:
+    """Ray's own SIGTERM handler would end the process with the run unsaved."""
+    handlers = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    hook = sys.excepthook
+    try:
+        yield
+    finally:
+        sys.excepthook = hook
+        for number, handler in handlers.items():
+            if handler is not None and signal.getsignal(number) is not handler:
+                signal.signal(number, handler)
 
 
 def _own_modules() -> list[str]:

@@ -1,18 +1,20 @@
-"""The collectors of a training run, in this process or in worker processes."""
+"""The workers of a training run, in this process or in worker processes."""
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
+import warnings
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Protocol
 
 import cloudpickle
 
-from tfreinforce.envs.description import describe
-from tfreinforce.errors import InputError, TrainingError
-from tfreinforce.rollout.collector import Job, RolloutWorker
+from tfreinforce.errors import InputError, TrainingError, describe
+from tfreinforce.workers.worker import Job, RolloutWorker
 
 
 class Pool(Protocol):
@@ -20,27 +22,34 @@ class Pool(Protocol):
         """Have each `RolloutWorker` start on a call."""
 
     def receive(self) -> list[Any]:
-        """Each collector's answer to the call that was sent last."""
+        """Each worker's answer to the oldest call that is not yet answered."""
 
     def close(self) -> None: ...
 
 
 class LocalPool:
     def __init__(self, job: Job) -> None:
-        self._collector = RolloutWorker(job)
+        self.worker = RolloutWorker(job)
+        self._calls: deque[tuple[str, tuple[Any, ...]]] = deque()
+
+    def start(self, job: Job) -> None:
+        """Go on with the same envs, for another call of `train()`."""
+        self.worker.job = job
+        self._calls.clear()
 
     def send(self, method: str, *arguments: Any) -> None:
-        self._answer = getattr(self._collector, method)(*arguments)
+        self._calls.append((method, arguments))
 
     def receive(self) -> list[Any]:
-        return [self._answer]
+        method, arguments = self._calls.popleft()
+        return [getattr(self.worker, method)(*arguments)]
 
     def close(self) -> None:
-        self._collector.close()
+        self.worker.close()
 
 
 class ProcessPool:
-    """One `worker` process per job, spoken to over its standard input and output.
+    """One process per job, spoken to over its standard input and output.
 
     `multiprocessing` would import the user's script in each, and TensorFlow with it.
     """
@@ -77,10 +86,8 @@ class ProcessPool:
         self._unread += 1
 
     def receive(self) -> list[Any]:
-        answers = []
-        while self._unread:
-            answers = [self._read(index) for index in range(len(self._workers))]
-            self._unread -= 1
+        answers = [self._read(index) for index in range(len(self._workers))]
+        self._unread -= 1
         return answers
 
     def close(self) -> None:
@@ -94,6 +101,8 @@ class ProcessPool:
             with suppress(subprocess.TimeoutExpired):
                 worker.wait(timeout=3)
             worker.kill()
+            with suppress(OSError, AttributeError):  # And whatever its envs have left running.
+                os.killpg(worker.pid, signal.SIGKILL)
             worker.wait()
 
     def _write(self, messages: list[bytes]) -> None:
@@ -106,11 +115,13 @@ class ProcessPool:
     def _read(self, index: int) -> Any:
         worker = self._workers[index]
         try:
-            answer = pickle.load(worker.stdout)  # type: ignore[arg-type]
+            answer, said = pickle.load(worker.stdout)  # type: ignore[arg-type]
         except (EOFError, pickle.UnpicklingError):
             code = worker.wait()
             how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
             raise TrainingError(f"Worker {index} {how}.") from None
+        for message in said:
+            warnings.warn(message, stacklevel=2)
         if isinstance(answer, Exception):
             raise answer
         return answer
