@@ -6,16 +6,14 @@ import numpy as np
 import pytest
 from gymnasium.vector import SyncVectorEnv
 
-from tests.support import ROOT, make_agent, play_episode, python, weights
+from tests.support import make_agent, play_episode, python, weights
 from tests.toy_envs import Counter
 from tfreinforce import InputError, ReinforceAgent
-from tfreinforce.config import StopRules
 from tfreinforce.training.evaluation import Evaluation
-from tfreinforce.training.trainer import Hooks, train
 
 
 def test_stop_rules_count_from_now():
-    agent = ReinforceAgent(Counter, seed=0, lanes=2)  # 6 steps an update.
+    agent = ReinforceAgent(Counter, seed=0, lanes=2, horizon=None)  # 6 steps an update.
     assert agent.train(12).stopped_by == "steps"
     assert agent.train(12).steps == agent.steps == 24
     assert agent.train(episodes=4).episodes == 12
@@ -42,13 +40,6 @@ def test_an_env_that_never_ends_still_returns(horizon):
 def test_evaluation_does_not_favour_short_episodes():
     agent = ReinforceAgent(SyncVectorEnv([partial(Counter, 2), partial(Counter, 50)]))
     assert sorted(agent.evaluate(10).returns) == [2] * 5 + [50] * 5
-
-
-def test_checkpoints_do_not_favour_short_episodes():
-    env = SyncVectorEnv([partial(Counter, 2), partial(Counter, 50)], autoreset_mode="SameStep")
-    state = ReinforceAgent(env, seed=0, horizon=10)._state
-    train(state, StopRules(steps=100), Hooks(checkpoint_every=20))
-    assert state.score.recent.count(50) == 4  # One at each restart, though it outlasts them.
 
 
 def test_the_confidence_interval_is_students():
@@ -80,7 +71,7 @@ def test_another_process_gets_the_same_weights(tmp_path):
         "agent = tfreinforce.ReinforceAgent('CartPole-v1', seed=0)\n"
         "agent.evaluate(3); agent.train(1000); agent.save(sys.argv[1])"
     )
-    python("-c", script, tmp_path / "agent", cwd=ROOT)
+    python("-c", script, tmp_path / "agent")
     agent = ReinforceAgent("CartPole-v1", seed=0)
     agent.train(1000)
     np.testing.assert_array_equal(weights(agent), weights(ReinforceAgent.load(tmp_path / "agent")))

@@ -1,52 +1,62 @@
-"""Training's progress on the terminal: a live bar, or plain lines when piped."""
+"""Training's progress: one line that is rewritten, or a line now and then when piped."""
 
 import math
+import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
-from rich import progress as bars
-from rich.console import Console
+from contextlib import suppress
 
 from tfreinforce.training.evaluation import format_return
-from tfreinforce.training.trainer import Progress
+from tfreinforce.training.trainer import Callback, Progress
 
-LINE_SECONDS = 5
+LIVE_SECONDS, PIPED_SECONDS = 0.2, 5
+BAR_WIDTH = 20
 
 
-@contextmanager
-def progress_display(total: int | None, steps: int) -> Iterator[Callable[[Progress], None]]:
-    """Yields the function to call after each update. `steps` of the `total` are already done."""
-    started = shown = time.perf_counter()
+class ProgressDisplay(Callback):
+    """`steps` of the `total` are done already."""
 
-    def status(progress: Progress) -> str:
-        speed = (progress.steps - steps) / (time.perf_counter() - started)
+    def __init__(self, total: int | None, steps: int) -> None:
+        self._total, self._steps = total, steps
+        self._started = self._shown = time.perf_counter()
+        self._in_notebook = "ipykernel" in sys.modules
+        self._live = self._in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+        self._width = 0  # Of the line on show.
+
+    def after_update(self, progress: Progress) -> None:
+        interval = LIVE_SECONDS if self._live else PIPED_SECONDS
+        is_last = self._in_notebook and progress.stopped_by
+        if time.perf_counter() - self._shown < interval and not is_last:
+            return
+        self._shown, line = time.perf_counter(), self._status(progress)
+        if not self._live:
+            self._write(f"{line}\n")
+            return
+        if self._total:
+            done = min(BAR_WIDTH, BAR_WIDTH * progress.steps // self._total)
+            line = f"[{'#' * done:<{BAR_WIDTH}}] {line}"
+        if not self._in_notebook:
+            line = line[: shutil.get_terminal_size().columns - 1]
+        self._write(f"\r{line:<{self._width}}")
+        self._width = len(line)
+
+    def end(self, error: BaseException | None) -> None:
+        if self._width:
+            with suppress(OSError):  # The terminal may be gone.
+                self._write("\n" if self._in_notebook else f"\r{'':<{self._width}}\r")
+
+    def _status(self, progress: Progress) -> str:
+        speed = (progress.steps - self._steps) / (time.perf_counter() - self._started)
         mean = "n/a" if math.isnan(progress.mean_return) else format_return(progress.mean_return)
-        line = f"{progress.steps:,} steps  return {mean}  {speed:,.0f} steps/s"
-        if total:
-            minutes, seconds = divmod(round(max(total - progress.steps, 0) / speed), 60)
+        numbers = "".join(f"  {name} {format_return(x)}" for name, x in progress.info.items())
+        line = f"{progress.steps:,} steps  return {mean}{numbers}  {speed:,.0f} steps/s"
+        if self._total:
+            minutes, seconds = divmod(round(max(self._total - progress.steps, 0) / speed), 60)
             line += f"  {minutes}:{seconds:02d} left at most"
         return line
 
-    def print_line(progress: Progress) -> None:
-        nonlocal shown
-        if time.perf_counter() - shown >= LINE_SECONDS:
-            shown = time.perf_counter()
-            print(status(progress), file=sys.stderr, flush=True)
-
-    def move_bar(progress: Progress) -> None:
-        nonlocal shown
-        if due := time.perf_counter() - shown >= 0.2:
-            shown = time.perf_counter()
-        if due or progress.stopped_by:
-            bar.update(task, completed=progress.steps, description=status(progress), refresh=True)
-
-    console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter):
-        yield print_line
-        return
-    columns = (bars.BarColumn(20), bars.TextColumn("{task.description}", markup=False))
-    with bars.Progress(*columns, console=console, auto_refresh=False, transient=True) as bar:
-        task = bar.add_task("starting", total=total, completed=steps)
-        yield move_bar
+    def _write(self, text: str) -> None:
+        stream = sys.stdout if self._in_notebook else sys.stderr  # A notebook paints errors red.
+        if stream is not None:
+            stream.write(text)
+            stream.flush()

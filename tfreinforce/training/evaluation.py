@@ -1,28 +1,48 @@
-"""Scoring a policy on envs of its own. Imports without TensorFlow."""
+"""Scoring a policy on whole episodes. Imports without TensorFlow."""
 
 import math
 import warnings
-from contextlib import closing
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import closing, nullcontext
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from tfreinforce.acting.actor import Actor
-from tfreinforce.acting.noise import derive_seed
+from tfreinforce.acting.engines import Engine
+from tfreinforce.acting.noise import Noise, derive_seed
+from tfreinforce.envs.inspection import borrowed
 from tfreinforce.envs.sources import EnvSource
-from tfreinforce.errors import InputError
-from tfreinforce.fields import whole
-from tfreinforce.rollout.collector import Collector, blaming_the_env, share
+from tfreinforce.fields import Checked, names, optional, setting, switch, text, whole
+from tfreinforce.rollout.collector import Collector, share
+from tfreinforce.spaces.interface import Interface
+from tfreinforce.spaces.layout import Arrays, Maybe
+from tfreinforce.training.scores import mean_info
 
 MAX_LANES = 16
 
 
 @dataclass(frozen=True)
+class EvaluationPlan(Checked):
+    """Which episodes to play, and how."""
+
+    episodes: int = setting(100, whole(1), "How many.")
+    deterministic: bool = setting(True, switch, "Whether actions are greedy.")
+    seed: int = setting(0, whole(0), "For the envs, and for sampled actions.")
+    log_info: tuple[str, ...] | None = setting(None, optional(names), "The policy's own if unset.")
+    purpose: str = setting("scoring", text, "Each purpose has episodes of its own.")
+
+
+@dataclass(frozen=True)
 class Evaluation:
+    """The episodes that were played. Printing it gives one sentence."""
+
     returns: list[float]
     lengths: list[int]
     deterministic: bool
     cut: int  # Episodes that did not end by themselves.
+    info: dict[str, float] = field(default_factory=dict)  # The means of `log_info`, and is_success.
+    env: str | None = None  # Its id, if it was given by one.
 
     @property
     def mean_return(self) -> float:
@@ -39,25 +59,57 @@ class Evaluation:
         half = _t_975(max(count - 1, 1)) * self.std_return / math.sqrt(count)
         return self.mean_return - half, self.mean_return + half
 
+    def __str__(self) -> str:
+        line = f"{self.env}, " if self.env else ""
+        line += "greedy actions: " if self.deterministic else "sampled actions: "
+        mean, count = format_return(self.mean_return), len(self.returns)
+        if count == 1:
+            line += f"return {mean} in {self.lengths[0]} steps"
+        else:
+            low, high = map(format_return, self.confidence_interval)
+            line += f"mean return {mean} over {count} episodes (95% interval {low} to {high})"
+        return line + "".join(f", {name} {format_return(x)}" for name, x in self.info.items()) + "."
+
 
 def evaluate(
-    actor: Actor, source: EnvSource, episodes: int, deterministic: bool, seed: int, limit: int
+    engine: Engine,
+    interface: Interface,
+    source: EnvSource,
+    plan: EvaluationPlan,
+    options: Mapping[str, Any],
 ) -> Evaluation:
-    try:
-        episodes = int(whole(1)(episodes))
-    except ValueError as expected:
-        raise InputError(f"episodes must be {expected}, got {episodes!r}.") from None
-    actor.interface.check_spaces(source.observation_space, source.action_space, "The policy")
-    limit = episode_limit(source, limit)
-    with blaming_the_env():
-        lanes = source.open(min(episodes, MAX_LANES), actor.interface, derive_seed(seed, "scoring"))
-    with closing(lanes):
-        player = Collector(lanes, actor, deterministic)
-        played = player.play_episodes(share(episodes, lanes.count), limit, keep=False).episodes
+    """`options` are those that the policy was trained with."""
+    interface.check_spaces(source.observation_space, source.action_space, "The policy")
+    limit = episode_limit(source, options["max_episode_steps"])
+    count = 1 if options["lanes"] == 1 else min(plan.episodes, MAX_LANES)
+    log_info = options.get("log_info", ()) if plan.log_info is None else plan.log_info
+    seed = derive_seed(plan.seed, plan.purpose)
+    noise = Noise(interface.is_gumbel, derive_seed(seed, "noise"))
+
+    def act(observations: Arrays, mask: Maybe, state: Maybe) -> Arrays:
+        drawn = None if plan.deterministic else noise.take(len(observations[0]))
+        return engine.run(observations, drawn, mask, state)
+
+    with (
+        nullcontext() if source.given is None else borrowed(source.given),
+        closing(source.opener(whole_episodes=True)(interface, count, seed)) as lanes,
+    ):
+        lanes.log_info = log_info
+        lanes.reset(seed)
+        quotas = share(plan.episodes, lanes.count)
+        played = Collector(lanes).collect_episodes(act, quotas, limit, keep=False).episodes
+    info, named = mean_info(episode.info for episode in played), source.named()
     if cut := sum(episode.cut for episode in played):
         warnings.warn(never_ended(cut, limit), stacklevel=4)
+    else:
+        warn_of_missing(log_info, info)
     returns, lengths = [e.total_reward for e in played], [e.length for e in played]
-    return Evaluation(returns, lengths, deterministic, cut)
+    return Evaluation(returns, lengths, plan.deterministic, cut, info, named.id if named else None)
+
+
+def warn_of_missing(log_info: Sequence[str], info: Mapping[str, float]) -> None:
+    if missing := [name for name in log_info if name not in info]:
+        warnings.warn(f"No episode's last info has a number {missing[0]!r} to log.", stacklevel=2)
 
 
 def episode_limit(source: EnvSource, otherwise: int) -> int:

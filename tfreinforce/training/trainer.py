@@ -3,20 +3,23 @@
 import dataclasses
 import time
 import warnings
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from tfreinforce.acting.noise import derive_seed
-from tfreinforce.config import StopRules
-from tfreinforce.errors import InputError
-from tfreinforce.learning.learner import UpdateStats
-from tfreinforce.rollout.collector import Job, share
-from tfreinforce.rollout.experience import combine, in_order
-from tfreinforce.system import uninterrupted
-from tfreinforce.training.evaluation import episode_limit, never_ended
-from tfreinforce.training.state import AgentState
-from tfreinforce.workers.pools import LocalPool, Pool, ProcessPool
+from tfreinforce.config import Options
+from tfreinforce.learning.learner import Learner, UpdateStats
+from tfreinforce.model.compiling import LiveEngine
+from tfreinforce.rollout.experience import Episode
+from tfreinforce.spaces.layout import Arrays
+from tfreinforce.system.signals import uninterrupted
+from tfreinforce.training.evaluation import episode_limit, never_ended, warn_of_missing
+from tfreinforce.training.scores import mean_info
+from tfreinforce.training.stop_rules import StopRules
+from tfreinforce.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -26,117 +29,146 @@ class Progress:
     steps: int
     episodes: int
     updates: int
-    seconds: float
+    seconds: float  # Spent in train().
     mean_return: float  # Of the last 100 training episodes.
     solved: bool
     update: UpdateStats | None  # The last one.
     stopped_by: str | None = None  # "steps", "episodes", "seconds", "target_return" or "hook"
+    # The means of `log_info`'s numbers, and of is_success, over the same episodes.
+    info: dict[str, float] = dataclasses.field(default_factory=dict)
+
+    def crossed(self, every: int | None) -> bool:
+        """Whether the last update took the step count past a multiple of `every`."""
+        return bool(every and self.update and self.steps % every < self.update.steps)
 
 
-@dataclass(frozen=True)
-class Hooks:
-    record: Callable[[Progress], None] | None = None  # Ctrl-C cannot part it from its update.
-    on_update: Callable[[Progress], object] | None = None  # True stops training.
-    checkpoint: Callable[[], None] = lambda: None
-    checkpoint_every: int | None = None
+class Callback:
+    """What goes on beside training: a display, a run's folder, the user's hook."""
+
+    def record(self, progress: Progress) -> None:
+        """With each update, which Ctrl-C cannot part it from. It must be quick."""
+
+    def after_update(self, progress: Progress) -> object:
+        """True stops training."""
+        return None
+
+    def end(self, error: BaseException | None) -> None:
+        """However training ends, and before its envs are closed."""
 
 
-def train(
-    state: AgentState, rules: StopRules, hooks: Hooks, workers: int = 0, ray: str | None = None
-) -> Progress:
-    """Collect and learn until the agent's own totals meet a rule."""
-    learner, score = state.learner, state.score
-    started = time.perf_counter() - score.seconds
-    progress = _progress(state, rules, None)
-    if progress.stopped_by:
+class Hook(Callback):
+    def __init__(self, on_update: Callable[[Progress], object]) -> None:
+        self._on_update = on_update
+
+    def after_update(self, progress: Progress) -> object:
+        return self._on_update(progress)
+
+
+class Trainer:
+    """Feeds a learner from a task's envs, and keeps the count."""
+
+    def __init__(self, learner: Learner, engine: LiveEngine, task: Task) -> None:
+        self.learner, self.engine, self.task = learner, engine, task
+        self.episodes, self.seconds = 0, 0.0
+
+    def train(
+        self,
+        rules: StopRules,
+        options: Options,
+        callbacks: Sequence[Callback],
+        workers: int,
+        ray: str | None,
+    ) -> Progress:
+        """Collect and learn until the agent's own totals meet a rule."""
+        sampler, episodes_before = self.task.sampler(), self.episodes
+        if (progress := self._progress(rules, None)).stopped_by:
+            return progress
+        # No episode without a time limit may outlast the whole budget, unless that is tiny.
+        longest = min(options.max_episode_steps, max(1000, rules.steps or np.inf))
+        limit = episode_limit(sampler.source, int(longest))
+        with sampler.running(options, limit, workers, ray):
+            failure = None
+            try:
+                progress, cut = self._loop(rules, options, callbacks)
+            except BaseException as error:
+                failure = error
+                raise
+            finally:
+                self.learner.baseline.wait()
+                for callback in callbacks:
+                    callback.end(failure)
+        if cut:
+            warnings.warn(never_ended(cut, limit), stacklevel=4)
+        elif self.episodes > episodes_before:
+            warn_of_missing(options.log_info, progress.info)
+        elif not sampler.source.time_limit:
+            warnings.warn(
+                "No episode ended, so there is no return to report. If the env never ends, wrap "
+                "it in gymnasium.wrappers.TimeLimit.",
+                stacklevel=4,
+            )
         return progress
-    episodes_before, cut = score.episodes, 0
-    with closing(_make_team(state, rules, workers, ray)) as team, state.in_training():
-        team.send("restart", derive_seed(state.seed, "envs", learner.updates))
-        program = state.engine.program  # Made while the workers start.
-        team.send("load", program, state.actor.needs_mask)
+
+    def count(self, episodes: list[Episode], played: Arrays, by_hand: bool = False) -> None:
+        """Add the update just made, on a batch that these weights played."""
+        self.episodes += len(episodes)
+        self.task.settle()
+        if by_hand and self.task.source:
+            self.task.sampler().env_was_played()
+        self.task.scores.add(episodes, self.learner.steps, played, self.learner.weights.get())
+
+    def totals(self) -> dict[str, float]:
+        """What stop rules count."""
+        return {"steps": self.learner.steps, "episodes": self.episodes, "seconds": self.seconds}
+
+    def get_state(self) -> dict[str, Any]:
+        counters = {"episodes": self.episodes, "seconds": self.seconds}
+        return {**self.learner.get_state(), **self.task.get_state(), **counters}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.learner.set_state(state)
+        self.task.set_state(state)
+        self.episodes, self.seconds = state["episodes"], state["seconds"]
+
+    def _loop(
+        self, rules: StopRules, options: Options, callbacks: Sequence[Callback]
+    ) -> tuple[Progress, int]:
+        """Also gives the number of episodes that had to be cut."""
+        learner, sampler = self.learner, self.task.sampler()
+        started, cut = time.perf_counter() - self.seconds, 0
         while True:
-            team.send("collect", learner.weights.get())
-            experience = combine(team.receive())
+            played = learner.weights.get()
+            seed = derive_seed(derive_seed(options.seed or 0, "envs", learner.updates), 0)
+            experience, position = sampler.collect(self.engine.program, played, seed)
             cut += sum(episode.cut for episode in experience.episodes)
             with uninterrupted():
-                stats = state.learn(experience)
-                score.seconds = time.perf_counter() - started
-                progress = _progress(state, rules, stats)
-                if hooks.record:
-                    hooks.record(progress)
-            if hooks.on_update and hooks.on_update(progress) and not progress.stopped_by:
+                stats = learner.update(experience, options, rules.steps)
+                learner.policy.interface.needs_mask |= experience.masks is not None
+                sampler.advance(position)
+                self.count(experience.episodes, played)
+                self.seconds = time.perf_counter() - started
+                progress = self._progress(rules, stats)
+                for callback in callbacks:
+                    callback.record(progress)
+            answers = [callback.after_update(progress) for callback in callbacks]
+            if not progress.stopped_by and any(x is True or x is np.True_ for x in answers):
                 progress = dataclasses.replace(progress, stopped_by="hook")
             if progress.stopped_by:
-                break
-            if crosses(progress, hooks.checkpoint_every):
-                # Envs cannot be saved, so every run goes on from new ones here, as a resumed one
-                # must. Open episodes are played out first: dropping them would favour short ones.
-                team.send("finish_episodes")
-                finished = in_order(team.receive())
-                with uninterrupted():
-                    score.add(finished)
-                    hooks.checkpoint()
-                if (progress := _progress(state, rules, stats)).stopped_by:
-                    break
-                team.send("restart", derive_seed(state.seed, "envs", learner.updates))
-    if cut:
-        warnings.warn(never_ended(cut, _limit(state, rules)), stacklevel=3)
-    elif score.episodes == episodes_before and not state.env_source().time_limit:
-        warnings.warn(
-            "No episode ended, so there is no return to report. If the env never ends, wrap it "
-            "in gymnasium.wrappers.TimeLimit.",
-            stacklevel=3,
+                return progress, cut
+
+    def _progress(self, rules: StopRules, stats: UpdateStats | None) -> Progress:
+        scores, target = self.task.scores, rules.target_return
+        goal = self.task.sampler().source.reward_threshold if target is None else target
+        return Progress(
+            steps=self.learner.steps,
+            episodes=self.episodes,
+            updates=self.learner.updates,
+            seconds=self.seconds,
+            mean_return=scores.mean_return,
+            solved=scores.reached(goal),
+            update=stats,
+            stopped_by="target_return"
+            if scores.reached(target)
+            else rules.limit_met(self.totals()),
+            info=mean_info(scores.infos),
         )
-    return progress
-
-
-def crosses(progress: Progress, every: int | None) -> bool:
-    """Whether the last update took the step count past a multiple of `every`."""
-    return bool(every and progress.update and progress.steps % every < progress.update.steps)
-
-
-def _progress(state: AgentState, rules: StopRules, stats: UpdateStats | None) -> Progress:
-    learner, score = state.learner, state.score
-    met = ["target_return"] if score.reached(rules.target_return) else []
-    limits, totals = rules.as_dict(), state.totals()
-    met += [name for name in totals if limits[name] is not None and totals[name] >= limits[name]]
-    target = rules.target_return
-    solved = score.reached(state.env_source().reward_threshold if target is None else target)
-    return Progress(
-        learner.steps,
-        score.episodes,
-        learner.updates,
-        score.seconds,
-        score.mean_return,
-        solved,
-        stats,
-        met[0] if met else None,
-    )
-
-
-def _limit(state: AgentState, rules: StopRules) -> int:
-    """No episode without a time limit may outlast the whole budget, unless that is tiny."""
-    longest = state.options.max_episode_steps
-    budget = max(1000, rules.steps or longest)
-    return episode_limit(state.env_source(), min(longest, budget))
-
-
-def _make_team(state: AgentState, rules: StopRules, workers: int, ray: str | None) -> Pool:
-    options, source = state.options, state.env_source()
-    job = Job(source, state.interface, options.lanes, options.horizon, _limit(state, rules))
-    if not workers and not ray:
-        return LocalPool(job)
-    if not 1 <= workers <= options.lanes:
-        raise InputError(
-            f"workers must be from 1 to lanes ({options.lanes}), since they share the lanes, "
-            f"got {workers}."
-        )
-    job = dataclasses.replace(job, source=source.detached())
-    counts = share(options.lanes, workers).tolist()
-    jobs = [dataclasses.replace(job, count=count, index=i) for i, count in enumerate(counts)]
-    if ray is None:
-        return ProcessPool(jobs)
-    from tfreinforce.workers.cluster import RayPool
-
-    return RayPool(jobs, ray)

@@ -1,0 +1,31 @@
+"""Chooses among the final weights and their snapshots."""
+
+from tfreinforce.config import Options
+from tfreinforce.training.evaluation import Evaluation, EvaluationPlan
+from tfreinforce.training.evaluator import evaluate_agent
+from tfreinforce.training.trainer import Trainer
+
+# No evaluation that a user asks for plays these episodes, which would flatter their winner.
+PLAYOFF = EvaluationPlan(episodes=64, log_info=(), purpose="selection")
+
+
+def choose_weights(trainer: Trainer, options: Options, reached: float | None) -> str:
+    """The name of those to export: "final", or a snapshot's.
+
+    The training return lags the weights and comes from sampled actions. So if it has fallen, or
+    has just `reached` its target, the final weights must prove themselves in greedy play. That
+    never happens on the user's own env object, whose episodes are not ours to spend.
+    """
+    snapshots = trainer.task.scores.snapshots
+    in_doubt = reached is not None or trainer.task.scores.has_fallen()
+    if not in_doubt or trainer.task.sampler().source.stand_in().given is not None:
+        return "final"
+
+    def play(name: str) -> Evaluation:
+        return evaluate_agent(trainer, options, PLAYOFF, weights=snapshots.get(name))
+
+    final = play("final")
+    if reached is not None and final.confidence_interval[0] >= reached:
+        return "final"
+    means = {"final": final.mean_return} | {x: play(x).mean_return for x in sorted(snapshots)}
+    return max(means, key=means.__getitem__)
