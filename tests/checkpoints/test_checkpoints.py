@@ -108,8 +108,8 @@ def test_format_1_still_opens_whole():
 def test_damaged_newer_and_mismatched_files_are_refused(saved):
     with pytest.raises(InputError, match="observation space"):
         ReinforceAgent.load(saved, "CartPole-v1")
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
-        ReinforceAgent.load(rewritten(saved, lambda m: m.update(checkpoint_format=2)))
+    with pytest.raises(InputError, match=r"format 3.*upgrade"):
+        ReinforceAgent.load(rewritten(saved, lambda m: m.update(checkpoint_format=3)))
     saved.write_bytes(saved.read_bytes()[:-100])
     with pytest.raises(InputError, match="damaged"):
         ReinforceAgent.load(saved)

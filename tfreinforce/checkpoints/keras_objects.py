@@ -7,16 +7,18 @@ from typing import Any
 
 import keras
 
-from tfreinforce.envs.description import describe
-from tfreinforce.errors import InputError
+from tfreinforce.errors import InputError, describe
+from tfreinforce.model.networks.custom import layers_of
 
 _PLAIN_DATA = re.compile(r"__(tuple|keras_tensor|numpy|tensor|slice|ellipsis|bytes)__")
 _KERAS_CLASS = re.compile(
-    r"keras\.(Sequential|Model|DTypePolicy|src\.models\.functional\.Functional"
+    r"keras\.(Sequential|Model|(dtype_policies\.)?(Float)?DTypePolicy|src\.models\.functional\.Functional"
     r"|(layers|initializers|regularizers|constraints|optimizers(\.schedules)?|src\.ops\.\w+)\.[A-Z]\w*)"
 )
 # Keras's own classes that call a function, or read a file, named in their config.
 _RUNS_CODE = re.compile(r"Lambda|TFSM|Torch|Jax|Flax|Lookup|TextVectorization")
+_ACTIVATIONS = {name for name in dir(keras.activations) if name[0] != "_"}
+_ACTIVATIONS -= {"get", "serialize", "deserialize"}
 
 
 def to_json(keras_object: Any) -> dict[str, Any]:
@@ -36,6 +38,9 @@ def from_json(config: dict[str, Any], option: str, custom_objects: Mapping[str, 
         name = node.get("config") if kind == "function" else node.get("registered_name")
         is_keras = _KERAS_CLASS.fullmatch(f"{node.get('module')}.{kind}")
         safe = _PLAIN_DATA.fullmatch(kind) or (is_keras and not _RUNS_CODE.search(kind))
+        if kind == "function":
+            is_module = node.get("module") in ("builtins", "keras.activations")
+            safe = is_module and str(name) in _ACTIVATIONS
         if not safe and str(name) not in known:
             raise InputError(f"The stored {option} uses {name or kind}, which is code. {remedy}")
     try:
@@ -43,6 +48,26 @@ def from_json(config: dict[str, Any], option: str, custom_objects: Mapping[str, 
     except Exception as error:
         reason = describe(error)[:200]
         raise InputError(f"The stored {option} cannot be rebuilt ({reason}). {remedy}") from error
+
+
+def cloned(network: keras.layers.Layer) -> keras.layers.Layer:
+    """A network like this one, with new weights. Its code is at hand, so none needs trusting."""
+    layers = layers_of(network)
+    functions = [getattr(layer, "activation", None) for layer in layers]
+    code = {getattr(x, "__name__", ""): x for x in (*map(type, layers), *functions)}
+
+    def clone_layer(layer: keras.layers.Layer) -> keras.layers.Layer:
+        return type(layer).from_config(layer.get_config()) if layer.weights else layer
+
+    try:
+        with keras.saving.custom_object_scope(code):
+            if isinstance(network, keras.Sequential | keras.Function):
+                return keras.models.clone_model(network, clone_function=clone_layer, recursive=True)
+            return clone_layer(network)
+    except Exception as error:
+        raise InputError(
+            f"The network cannot be copied ({describe(error)[:200]}). Give it a get_config()."
+        ) from error
 
 
 def _objects(node: Any) -> Iterator[dict[str, Any]]:
