@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from tests.strategies import SPACES
 from tests.support import TWO, VECTOR, ZERO, make_agent, python, shake
 from tfreinforce import InputError, ReinforceAgent, load_policy
+from tfreinforce.acting.engines import ProgramEngine
 from tfreinforce.deploy.manifest import FORMATS
 from tfreinforce.deploy.verification import verify
 from tfreinforce.errors import ExportError
@@ -45,7 +46,9 @@ def test_every_format_matches_the_agent_on_10000_inputs(kind, format, tmp_path):
     observation_space, action_space, options = KINDS[kind]
     agent = shake(make_agent(observation_space, action_space, **options), 0.2)
     policy = load_policy(agent.export(tmp_path / "model", format))
-    verify(policy.actor.engine, agent._state.engine, agent.policy, kind == "masked", 10_000, seed=1)
+    verify(
+        policy.actor.engine, agent._trainer.engine, agent.policy, kind == "masked", 10_000, seed=1
+    )
     assert policy.action_space == action_space
 
 
@@ -99,7 +102,7 @@ def test_a_loaded_policy_remembers_until_reset(tmp_path):
 def test_the_savedmodels_signatures(tmp_path):
     agent = shake(make_agent())
     signatures = tf.saved_model.load(str(agent.export(tmp_path / "model"))).signatures
-    assert set(signatures) == {"serving_default", "sample"}
+    assert set(signatures) == {"serving_default", "sample", "sample_rows"}
     batch = tf.zeros((5000, 2))
     greedy = signatures["serving_default"](observation=batch)
     assert set(greedy) == {"action", "action_probabilities"}
@@ -111,6 +114,11 @@ def test_the_savedmodels_signatures(tmp_path):
     )
     assert first.tolist() == again.tolist() != other.tolist()
     assert first.mean() == pytest.approx(chance, abs=0.03)
+    seeds = tf.range(5000, dtype=tf.int64)
+    by_row = signatures["sample_rows"](observation=batch, seeds=seeds)["action"].numpy()
+    assert by_row.mean() == pytest.approx(chance, abs=0.03)
+    alone = signatures["sample_rows"](observation=batch[:40], seeds=seeds[60:100])["action"]
+    assert alone.numpy().tolist() == by_row[60:100].tolist()  # Whatever else is in the batch.
 
 
 def test_exports_run_without_this_package(tmp_path):
@@ -152,7 +160,7 @@ def test_a_wrong_export_is_discarded_and_the_old_one_kept(format, tmp_path, monk
         agent.policy.head.bias.assign(bias)
         agent.export(path, format)
     agent.policy.head.bias.assign([1, 0])
-    monkeypatch.setattr(agent._state.engine, "run", lambda obs, *_: [np.ones(len(obs[0]), int)])
+    monkeypatch.setattr(ProgramEngine, "run", lambda _, obs, *__: [np.ones(len(obs[0]), int)])
     with pytest.raises(ExportError, match="does not act as the agent does"):
         agent.export(path, format)
     assert load_policy(path).act(ZERO) == 1

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from tfreinforce.checkpoints.archive import check_format
+from tfreinforce.envs.description import gymnasium_wrapper, is_gymnasiums
 from tfreinforce.spaces.interface import Interface
-from tfreinforce.spaces.layout import Layout, space_from_json
+from tfreinforce.spaces.layout import Layout
 from tfreinforce.spaces.leaves import Leaf
+from tfreinforce.spaces.serialization import space_from_json
 
-FORMAT = 1
+FORMAT = 2
 FORMATS = ("savedmodel", "tflite", "onnx")
 FILE_NAME = "tfreinforce.json"
 IN_SAVEDMODEL = Path("assets.extra", FILE_NAME)
@@ -29,7 +31,7 @@ class Manifest:
         )
         self.observations: dict[str, np.dtype] = _dtypes(fields["observations"])
         self.actions: dict[str, np.dtype] = _dtypes(fields["actions"])
-        self.needs_mask: bool = fields["needs_mask"]
+        self.needs_mask = self.interface.needs_mask = fields["needs_mask"]
         # Whether the greedy signature takes a mask. A Dict observation may carry it instead.
         self.mask_input = self.needs_mask and not self.interface.mask_leaves
         self.outputs = [*self.actions, *(["next_state"] if fields["state_size"] else [])]
@@ -43,6 +45,8 @@ class Manifest:
                 "actions": _tensors(interface.actions),
                 "state_size": interface.state_size,
                 **description,
+                "env": _public_env(description["env"]),
+                "options": _public_options(description["options"]),
             }
         )
 
@@ -63,7 +67,38 @@ def format_of(path: Path) -> str | None:
 def read_manifest(path: Path, text: str | bytes) -> Manifest:
     fields = json.loads(text)
     check_format(path, fields["export_format"], FORMAT)
+    if fields["export_format"] == 1 and fields["env"]:  # It held all of the env's arguments.
+        fields["env"]["withheld"] = []
     return Manifest(fields)
+
+
+def _public_env(env: dict[str, Any] | None) -> dict[str, Any] | None:
+    """An export travels, and an env's arguments may be keys or paths. So it keeps only the
+    numbers given to Gymnasium's own envs and wrappers, and the names of the other arguments."""
+    if env is None:
+        return None
+    for wrapper in env["wrappers"]:
+        arguments = [value for name, value in wrapper.items() if name != "name"]
+        if arguments and not (gymnasium_wrapper(wrapper["name"]) and _are_numbers(arguments)):
+            return None
+    own, args = is_gymnasiums(env["id"]), env["args"]
+    kept = {k: v for k, v in args.items() if (own or k == "max_episode_steps") and _are_numbers(v)}
+    withheld = sorted(args.keys() - kept.keys() - {"render_mode"})
+    return env | {"args": kept, "envpool": False, "withheld": withheld}
+
+
+def _are_numbers(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_are_numbers, value))
+    return value is None or isinstance(value, int | float)
+
+
+def _public_options(options: dict[str, Any]) -> dict[str, Any]:
+    """A Keras object's config can hold code, paths and data. Its class says enough."""
+    return {
+        name: {"class_name": value["class_name"]} if isinstance(value, dict) else value
+        for name, value in options.items()
+    }
 
 
 def _tensors(layout: Layout) -> list[dict[str, Any]]:

@@ -12,7 +12,8 @@ from tfreinforce.acting.engines import LiteRT
 from tfreinforce.deploy.manifest import FILE_NAME, IN_SAVEDMODEL, Manifest, read_manifest
 from tfreinforce.errors import require
 from tfreinforce.spaces.layout import Arrays, Maybe
-from tfreinforce.system import silenced
+from tfreinforce.system.files import plain_path
+from tfreinforce.system.process import claim_tensorflow, native_logs_hidden
 
 
 class Runtime:
@@ -58,14 +59,18 @@ class SavedModelRuntime(Runtime):
         super().__init__(read_manifest(path, (path / IN_SAVEDMODEL).read_bytes()))
         import tensorflow as tf
 
-        self._model, self._constant = tf.saved_model.load(str(path)), tf.constant
+        claim_tensorflow()
+        with plain_path(path) as plain:
+            self._model, self._constant = tf.saved_model.load(plain), tf.constant
 
     def _greedy(self, inputs: Arrays) -> Arrays:
+        claim_tensorflow()
         named = dict(zip(self._greedy_inputs, map(self._constant, inputs), strict=True))
         outputs = self._model.signatures["serving_default"](**named)
         return [outputs[name].numpy() for name in self.manifest.outputs]
 
     def _general(self, inputs: Arrays) -> Arrays:
+        claim_tensorflow()
         outputs = self._model.with_noise(*inputs)
         return [outputs[name].numpy() for name in self.manifest.outputs]
 
@@ -95,7 +100,7 @@ class TFLiteRuntime(Runtime):
     def _with_noise(self) -> Any:
         """On an interpreter of its own: one that has lent a runner cannot be invoked directly."""
         interpreter = LiteRT(self._content).interpreter
-        with silenced():
+        with native_logs_hidden():
             interpreter.allocate_tensors()
         return interpreter.get_signature_runner("with_noise")
 

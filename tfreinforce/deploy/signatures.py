@@ -7,7 +7,6 @@ import tensorflow as tf
 
 from tfreinforce.deploy.manifest import Manifest
 from tfreinforce.model.distributions import Choices
-from tfreinforce.model.features import flatten
 from tfreinforce.model.policy import Policy
 from tfreinforce.spaces.layout import Arrays
 
@@ -25,6 +24,13 @@ class Signatures:
     def seeded(self) -> Any:
         seed = tf.TensorSpec([], tf.int64, "seed")
         return self._function("sample", [*self._specs(self._manifest.mask_input, False), seed])
+
+    def seeded_by_row(self) -> Any:
+        """TensorFlow Serving's row format, and its batching, need a batch axis on every input."""
+        seeds = tf.TensorSpec([None], tf.int64, "seeds")
+        return self._function(
+            "sample_rows", [*self._specs(self._manifest.mask_input, False), seeds]
+        )
 
     def general(self) -> Any:
         """Takes noise, and a mask if there are choices: the runtimes share no random generator."""
@@ -55,14 +61,15 @@ class Signatures:
             tf.cast(inputs[name], leaf.dtype)
             for name, leaf in zip(manifest.observations, interface.observations.leaves, strict=True)
         ]
-        carried = [tf.cast(flatten(observations[i]), tf.float32) for i in interface.mask_leaves]
-        mask = tf.concat(carried, 1) > 0 if carried else None
-        if "mask" in inputs:
-            given = tf.cast(inputs["mask"], tf.float32) > 0
-            mask = given if mask is None else mask & given
+        mask = self._policy.allowed(observations, inputs.get("mask"))
         noise = inputs.get("noise", tf.zeros([1, interface.noise_size]))
         if "seed" in inputs:
             noise = self._draw_noise(inputs["seed"], tf.shape(observations[0])[0])
+        if "seeds" in inputs:
+            row = tf.TensorSpec([interface.noise_size])
+            noise = tf.map_fn(
+                lambda seed: self._draw_noise(seed, 1)[0], inputs["seeds"], fn_output_signature=row
+            )
         weights = list(map(tf.constant, self._weights))
         actions, state, outputs = self._policy.decide(
             weights, observations, noise, mask, inputs.get("state")
@@ -77,7 +84,7 @@ class Signatures:
                 results[f"{name}_probabilities"] = part.probabilities()
         return results
 
-    def _draw_noise(self, seed: tf.Tensor, batch: tf.Tensor) -> tf.Tensor:
+    def _draw_noise(self, seed: tf.Tensor, batch: tf.Tensor | int) -> tf.Tensor:
         shape = [batch, self._interface.noise_size]
         uniform = tf.random.stateless_uniform(shape, [seed, 0], np.finfo(np.float32).tiny)
         normal = tf.random.stateless_normal(shape, [seed, 1])

@@ -23,6 +23,8 @@ def verify(
 ) -> None:
     interface, generator = policy.interface, np.random.default_rng(seed)
     width = sum(leaf.width for leaf in interface.observations.leaves)
+    choices = [leaf for leaf in interface.actions.leaves if isinstance(leaf, ChoiceLeaf)]
+    width += sum(leaf.size * int(leaf.counts.max()) for leaf in choices)  # Their probabilities.
     batch = max(4, min(count, 512, MAX_VALUES // width))
     noise = Noise(interface.is_gumbel, seed)
     for _ in range(max(1, count // max(batch, 256))):
@@ -84,12 +86,17 @@ def _without_ties(
 def _probe_observations(policy: Policy, batch: int, generator: np.random.Generator) -> Arrays:
     """Half the rows are like those seen in training; in the rest, some values are extreme."""
     normalizer, arrays, column = policy.encoder.normalizer, [], 0
+    if normalizer and not normalizer.count.numpy().any():  # It passes everything through.
+        normalizer = None
+    reads_ids = policy.body.reads_ids()
     values: np.ndarray
     for leaf in policy.interface.observations.leaves:
         shape = (batch, leaf.size)
         low, high = leaf.low.ravel(), leaf.high.ravel()
         if isinstance(leaf, ChoiceLeaf):
             values = generator.integers(low, high, shape, endpoint=True)
+        elif reads_ids:  # Any other value would be an error.
+            values = np.round(generator.uniform(low.clip(0, 1e6), high.clip(0, 1e6), shape))
         elif is_numbers(leaf):
             values = generator.normal(0, 1.5, shape)
             if normalizer:

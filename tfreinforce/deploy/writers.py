@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfreinforce.deploy.manifest import FILE_NAME, IN_SAVEDMODEL, Manifest
 from tfreinforce.deploy.signatures import Signatures
 from tfreinforce.errors import require
+from tfreinforce.system.files import plain_path
 
 ONNX_OPSET = 17
 
@@ -16,8 +17,14 @@ ONNX_OPSET = 17
 def write_savedmodel(signatures: Signatures, manifest: Manifest, path: Path) -> None:
     module = tf.Module()
     module.with_noise = signatures.general()
-    served = {"serving_default": signatures.greedy(), "sample": signatures.seeded()}
-    tf.saved_model.save(module, str(path), served)
+    served = {
+        "serving_default": signatures.greedy(),
+        "sample": signatures.seeded(),
+        "sample_rows": signatures.seeded_by_row(),
+    }
+    path.mkdir()
+    with plain_path(path) as plain:
+        tf.saved_model.save(module, plain, served)
     (path / IN_SAVEDMODEL).parent.mkdir()
     (path / IN_SAVEDMODEL).write_text(manifest.to_json())
 
