@@ -1,22 +1,54 @@
 """REINFORCE for TensorFlow/Keras 3 and Gymnasium."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from tfreinforce.errors import InputError, ReinforceError, TrainingError
+from tfreinforce.config import AgentOptions, Options
+from tfreinforce.errors import (
+    DamagedFileError,
+    DivergedError,
+    ExportError,
+    InputError,
+    MissingExtraError,
+    NotFiniteError,
+    ReinforceError,
+    TrainingError,
+)
+from tfreinforce.lazy import lazy_attributes
 
 if TYPE_CHECKING:
     from tfreinforce.agent import ReinforceAgent
-    from tfreinforce.deploy.loading import load_policy
+    from tfreinforce.deploy.loading import LoadedPolicy, load_policy
+    from tfreinforce.learning.learner import UpdateStats
+    from tfreinforce.training.evaluation import Evaluation
+    from tfreinforce.training.trainer import Progress
+else:
+    __getattr__ = lazy_attributes(
+        __name__,
+        {
+            "agent": ["ReinforceAgent"],
+            "deploy.loading": ["LoadedPolicy", "load_policy"],
+            "learning.learner": ["UpdateStats"],
+            "training.evaluation": ["Evaluation"],
+            "training.trainer": ["Progress"],
+        },
+    )
 
-__version__ = "0.2.0"
-__all__ = ["InputError", "ReinforceAgent", "ReinforceError", "TrainingError", "load_policy"]
-
-# Imported on first use: workers, `--help` and TFLite policies must start without TensorFlow.
-_LAZY = {"ReinforceAgent": "tfreinforce.agent", "load_policy": "tfreinforce.deploy.loading"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_LAZY[name]), name)
+__version__ = "0.3.0.dev0"
+__all__ = [
+    "AgentOptions",
+    "DamagedFileError",
+    "DivergedError",
+    "Evaluation",
+    "ExportError",
+    "InputError",
+    "LoadedPolicy",
+    "MissingExtraError",
+    "NotFiniteError",
+    "Options",
+    "Progress",
+    "ReinforceAgent",
+    "ReinforceError",
+    "TrainingError",
+    "UpdateStats",
+    "load_policy",
+]

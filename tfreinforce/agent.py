@@ -1,76 +1,112 @@
 """`ReinforceAgent`: the public face of the layers below."""
 
-from collections.abc import Callable, Mapping
-from contextlib import nullcontext
+import secrets
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NoReturn, Self, Unpack
 
 import numpy as np
 from gymnasium import spaces
 
 import tfreinforce.model  # noqa: F401 (settles Keras's backend before TensorFlow imports Keras)
-from tfreinforce.checkpoints.contents import load_checkpoint, save_checkpoint
-from tfreinforce.config import Options, StopRules
+from tfreinforce.acting.actor import Actor
+from tfreinforce.acting.noise import derive_seed
+from tfreinforce.checkpoints.archive import State, read_checkpoint, write_checkpoint
+from tfreinforce.checkpoints.description import describe_agent
+from tfreinforce.checkpoints.options import copied_options, options_to_go_on
+from tfreinforce.checkpoints.restoring import reading, state_for, stored_spaces
+from tfreinforce.config import AgentOptions, Options
 from tfreinforce.deploy.export import export_policy
-from tfreinforce.envs.sources import EnvSource
+from tfreinforce.envs.sources import EnvLike, EnvSource
 from tfreinforce.errors import InputError
-from tfreinforce.learning.learner import UpdateStats
-from tfreinforce.model.inspection import distribution_at, value_at
+from tfreinforce.learning.baselines import ValueBaseline
+from tfreinforce.learning.learner import Learner, UpdateStats
+from tfreinforce.model.compiling import LiveEngine
+from tfreinforce.model.inspection import distribution_at
 from tfreinforce.model.policy import Policy
+from tfreinforce.presets import with_general_settings
 from tfreinforce.rollout.memory import Memory
-from tfreinforce.system import uninterrupted
-from tfreinforce.training.display import progress_display
-from tfreinforce.training.evaluation import Evaluation
-from tfreinforce.training.state import AgentState
-from tfreinforce.training.trainer import Hooks, Progress, train
+from tfreinforce.runs.config import RunConfig, RunSettings
+from tfreinforce.runs.folder import RunFolder
+from tfreinforce.runs.resuming import plan_resumption
+from tfreinforce.runs.run import Run
+from tfreinforce.runs.summary import exported_weights
+from tfreinforce.system.process import claim_tensorflow
+from tfreinforce.system.signals import uninterrupted
+from tfreinforce.training.display import ProgressDisplay
+from tfreinforce.training.evaluation import Evaluation, EvaluationPlan
+from tfreinforce.training.evaluator import evaluate_agent
+from tfreinforce.training.task import Task
+from tfreinforce.training.trainer import Callback, Hook, Progress, Trainer
+
+FilePath = str | PathLike[str]
 
 
 class ReinforceAgent:
-    """Monte-Carlo REINFORCE with a learned baseline, unless `options` say otherwise.
+    """REINFORCE, in a loop of your own (`act`, `remember`, `learn`) or in the built-in `train`.
 
-    `env` is a Gymnasium env, a vector env, an id, or a function that makes an env. Without one,
-    give the two spaces. `options` are the fields of `tfreinforce.config.Options`.
+    An option that you leave unset has the value that suits the loop in use: yours is Monte Carlo
+    with Adam, and `train` learns from short windows with K-FAC.
+
+    Args:
+        env: A Gymnasium env, a vector env, an id, or a function that makes an env.
+        observation_space: With `action_space`, in place of an env.
+        action_space: See above.
+        **options: The fields of `Options`.
+
+    Raises:
+        InputError: If an option, a space or the env is not usable.
     """
 
     def __init__(
         self,
-        env: Any = None,
+        env: EnvLike | None = None,
         *,
         observation_space: spaces.Space | None = None,
         action_space: spaces.Space | None = None,
-        **options: Any,
+        **options: Unpack[AgentOptions],
     ) -> None:
-        checked = Options.of(options)
-        if "learning_rate" in options and not isinstance(checked.optimizer, str):
-            raise InputError("A Keras optimiser has its own learning_rate: set it there.")
+        given = Options.read(options)
         if env is not None and observation_space is None and action_space is None:
-            self._adopt(AgentState.for_env(EnvSource(env), checked))
+            source = EnvSource(env)
+            self._build(source.observation_space, source.action_space, source, given)
         elif env is None and observation_space is not None and action_space is not None:
-            self._adopt(AgentState(observation_space, action_space, checked))
+            self._build(observation_space, action_space, None, given)
         else:
             raise InputError("Give either an env, or both observation_space= and action_space=.")
 
-    def _adopt(self, state: AgentState) -> None:
-        self._state = state
-        self._memory = Memory(state.actor, state.options, state.source)
-
     @property
     def policy(self) -> Policy:
-        """The `keras.Model`, observation statistics included."""
-        return self._state.learner.policy
+        """The `keras.Model`, observation statistics included. Any change to its weights counts."""
+        self._learner.weights.shared = True
+        return self._learner.policy
 
     @property
     def options(self) -> Options:
-        return self._state.options
+        """The options that the latest `learn` or `train` used; before either, those of `learn`."""
+        return self._train_options if self._trained_last else self._learn_options
 
     @property
     def steps(self) -> int:
         """Env steps learned from so far."""
-        return self._state.learner.steps
+        return self._learner.steps
 
     def act(self, observation: Any, *, deterministic: bool = False, mask: Any = None) -> Any:
-        """An action for the env (a batch of them for a vector env), sampled unless greedy."""
+        """Choose an action.
+
+        Args:
+            observation: One raw observation; for an agent made from a vector env, or its batch.
+            deterministic: Whether to take the greedy action rather than sample one.
+            mask: 1 for each allowed option and 0 for the others.
+
+        Returns:
+            An action that the action space contains, or a batch of them.
+
+        Raises:
+            InputError: If the observation or the mask does not fit, or a needed mask is missing.
+            TrainingError: If the policy's weights or outputs are not finite.
+        """
         return self._memory.act(observation, mask, deterministic)
 
     def remember(
@@ -85,32 +121,86 @@ class ReinforceAgent:
         mask: Any = None,
         success: Any = None,
     ) -> None:
-        """Keep a step for `learn`. Either flag ends the episode, and a truncated one is
-        bootstrapped from `next_observation` if that is given."""
+        """Keep a step for `learn`. With a vector env, each argument is a batch.
+
+        Args:
+            observation: What the action was chosen for.
+            action: What was done.
+            reward: What it earned.
+            terminated: Whether the episode is over.
+            truncated: Whether it was cut short. It is then bootstrapped.
+            next_observation: What the step led to, to bootstrap from.
+            mask: The one given to `act`, if unset.
+            success: Whether the episode succeeded, for `returns="outcome"`.
+
+        Raises:
+            InputError: If a value does not fit. Nothing is kept then.
+        """
         self._memory.remember(
             observation, action, reward, terminated, truncated, next_observation, mask, success
         )
 
     def learn(self) -> UpdateStats:
-        """One update from the memory, which is emptied. An open episode counts as ended; with a
-        `horizon` it is bootstrapped and goes on."""
+        """Make one update from the memory, and empty it.
+
+        An open episode counts as ended. With a `horizon` it is bootstrapped, and goes on.
+
+        Returns:
+            The batch's returns, and the update's loss, entropy and size.
+
+        Raises:
+            InputError: If nothing is remembered.
+            TrainingError: If the gradient is not finite. The weights and the memory are kept.
+        """
         with uninterrupted():
-            stats = self._state.learn(self._memory.experience())
+            experience, played = self._memory.experience(), self._learner.weights.get()
+            stats = self._learner.update(experience, self._learn_options)
             self._memory.clear()
-            self._state.learner.wait()
+            self._trainer.count(experience.episodes, played, by_hand=True)
+            self._trained_last = False
+            self._learner.baseline.wait()
         return stats
 
     def reset(self) -> None:
-        """Drop an unfinished episode and the recurrent state."""
+        """Drop an unfinished episode, and this thread's recurrent state."""
         self._memory.reset()
 
     def distribution(self, observation: Any, mask: Any = None) -> Any:
-        """π(·|observation) as a TensorFlow Probability distribution; a Box's before clipping."""
-        return distribution_at(self._state, observation, mask)
+        """π(·|observation), differentiable in the policy's weights.
+
+        Args:
+            observation: One raw observation, or a batch; in a `tf.function`, a batch of tensors.
+            mask: As for `act`.
+
+        Returns:
+            A TensorFlow Probability distribution. A Box's is the normal before clipping, and a
+            nested space's is a joint distribution.
+
+        Raises:
+            InputError: As for `act`.
+        """
+        claim_tensorflow()
+        return distribution_at(self.policy, observation, mask, self._memory.actor.state)
 
     def value(self, observation: Any) -> float | np.ndarray:
-        """The baseline's estimate of the return."""
-        return value_at(self._state, observation)
+        """The baseline's estimate of the return.
+
+        Args:
+            observation: One raw observation, or a batch of them.
+
+        Returns:
+            A number, or one for each observation.
+
+        Raises:
+            InputError: If the observation does not fit, or the baseline is not "value".
+        """
+        baseline, layout = self._learner.baseline, self._learner.policy.interface.observations
+        if not isinstance(baseline, ValueBaseline):
+            raise InputError(f'value() needs baseline="value", not "{self.options.baseline}".')
+        claim_tensorflow()
+        observations, batch = layout.read_one_or_many(observation)
+        values = baseline.values(observations, self._memory.actor.state(batch or 1))
+        return float(values[0]) if batch is None else values
 
     def train(
         self,
@@ -120,55 +210,282 @@ class ReinforceAgent:
         seconds: float | None = None,
         target_return: float | None = None,
         on_update: Callable[[Progress], object] | None = None,
+        out: FilePath | None = None,
+        checkpoint_every: int | None = None,
+        evaluate_every: int | None = None,
+        evaluate_episodes: int | None = None,
+        log_info: Sequence[str] | None = None,
         workers: int = 0,
         ray: str | None = None,
         progress: bool = True,
     ) -> Progress:
-        """Train for that many more steps, episodes or seconds, or until the last 100 episodes
-        average `target_return`, or until `on_update` returns True: whichever comes first.
+        """Play and learn until one of the first five arguments says to stop.
 
-        `workers` processes play the envs, on the Ray cluster at `ray` if that is given.
+        Args:
+            steps: That many more env steps. Each limit is checked after an update.
+            episodes: That many more episodes.
+            seconds: That much more time.
+            target_return: The mean return of the last 100 episodes.
+            on_update: Is called after each update, and stops training by returning True.
+            out: A folder for the run's config, metrics, checkpoints, export, curve and summary.
+                It is new, or this agent's own. However training ends, the last update is saved.
+            checkpoint_every: Env steps between the run's checkpoints; 250,000 if unset.
+            evaluate_every: Env steps between the run's greedy evaluations; never if unset.
+            evaluate_episodes: Episodes in each of those; 20 if unset.
+            log_info: Sets the option of that name.
+            workers: Processes that play the envs. The result does not depend on it.
+            ray: Run the workers on Ray: "local", or a cluster's address.
+            progress: Whether to show a progress line.
+
+        Returns:
+            Where training stands, and what stopped it.
+
+        Raises:
+            InputError: If an argument is refused, or the env returns something that does not fit.
+            TrainingError: If the env raises, a worker dies, or an update is not finite.
         """
-        rules = StopRules(steps, episodes, seconds, target_return)
-        if rules == StopRules() and on_update is None:
+        limits = {"steps": steps, "episodes": episodes, "seconds": seconds}
+        cadence = {
+            "checkpoint_every": checkpoint_every,
+            "evaluate_every": evaluate_every,
+            "evaluate_episodes": evaluate_episodes,
+        }
+        cadence = {name: value for name, value in cadence.items() if value is not None}
+        if cadence and out is None:
+            raise InputError(f"{next(iter(cadence))} is for a run's folder: give out= too.")
+        others = {"target_return": target_return, "workers": workers, "ray": ray}
+        settings = RunSettings.of(limits | cadence | others).counted_from(self._trainer.totals())
+        if not settings.ever_stops() and on_update is None:
             raise InputError("Say when to stop: steps, episodes, seconds, target_return or a hook.")
-        rules = self._state.from_now(rules)
-        with progress_display(rules.steps, self.steps) if progress else nullcontext() as show:
-            hooks = Hooks(record=show, on_update=on_update)
-            return train(self._state, rules, hooks, workers, ray)
+        if log_info is not None:
+            self._set_options(self._given | Options.read({"log_info": log_info}))
+        folder = None if out is None else RunFolder(Path(out).expanduser())
+        return self._train(settings, folder, on_update, progress)
 
     def evaluate(
-        self, episodes: int = 100, deterministic: bool = True, *, seed: int = 0, env: Any = None
+        self,
+        episodes: int = 100,
+        deterministic: bool = True,
+        *,
+        seed: int = 0,
+        env: EnvLike | None = None,
+        log_info: Sequence[str] | None = None,
     ) -> Evaluation:
-        """Play whole episodes on copies of the env, or on `env`. Training is not affected."""
-        return self._state.evaluate(episodes, deterministic, seed, env)
+        """Play whole episodes without learning.
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write one file with all that training needs, but for steps not yet learned from."""
-        save_checkpoint(self._state, Path(path).expanduser())
+        An id or a factory gives envs of their own for this. An env object is played itself, and
+        gets its random generators back.
+
+        Args:
+            episodes: How many.
+            deterministic: Whether actions are greedy.
+            seed: Decides the episodes.
+            env: Another env to play than the agent's.
+            log_info: Numbers to report from each episode's last info; the option's if unset.
+
+        Returns:
+            The returns and lengths, with their mean and its confidence interval.
+
+        Raises:
+            InputError: If there is no env, it does not fit, or you are in an episode of it.
+            TrainingError: If the env raises.
+        """
+        arguments = {"episodes": episodes, "deterministic": bool(deterministic), "seed": seed}
+        plan = EvaluationPlan.of(arguments | {"log_info": log_info})
+        return evaluate_agent(self._trainer, self.options, plan, env, None, self._memory.in_episode)
+
+    def export(self, path: FilePath, format: str | None = None) -> Path:
+        """Write the policy for deployment, once the result is seen to act as the agent does.
+
+        Args:
+            path: Where. Only an earlier export is replaced.
+            format: "savedmodel", "tflite" or "onnx". If unset, the path's ending decides.
+
+        Returns:
+            The path, for `load_policy`.
+
+        Raises:
+            InputError: If the path holds something else.
+            ExportError: If the network does not convert, or the result acts differently.
+        """
+        return export_policy(self._trainer, self.options, Path(path).expanduser(), format)
+
+    def save(self, path: FilePath) -> None:
+        """Write one file with all that training needs, but for steps not yet learned from.
+
+        Args:
+            path: Where. Only an earlier checkpoint is replaced.
+
+        Raises:
+            InputError: If the path holds something else.
+            TrainingError: If the weights are not finite.
+        """
+        with uninterrupted():
+            write_checkpoint(Path(path).expanduser(), self._get_state())
 
     @classmethod
     def load(
         cls,
-        path: str | PathLike[str],
-        env: Any = None,
+        path: FilePath,
+        env: EnvLike | None = None,
         *,
+        weights_only: bool = False,
         custom_objects: Mapping[str, Any] | None = None,
-        **keras_objects: Any,
+        **options: Unpack[AgentOptions],
     ) -> Self:
-        """The agent in a checkpoint, or in a run's newest one.
+        """Open a stored agent. No code is ever taken from the file.
 
-        Code is never taken from the file. If the agent has classes of your own, pass them in
-        `custom_objects`, or pass `network=`, `value_network=`, `optimizer=` or `learning_rate=`.
+        Args:
+            path: A checkpoint, or a run's folder, for its newest.
+            env: The env to go on with; the stored one if unset. Scores from another are dropped.
+            weights_only: Start afresh from the networks alone; from a run, with those it exported.
+            custom_objects: Your own classes, if the stored networks or optimiser use any.
+            **options: To go on with, in place of the stored ones. Your `network` and your
+                `extra_loss` can be given again here.
+
+        Returns:
+            The agent.
+
+        Raises:
+            InputError: If the file is missing, damaged or newer; if it needs code that was not
+                given; or if an option or the env would change the networks' shape.
         """
-        state = load_checkpoint(Path(path).expanduser(), custom_objects, **keras_objects)
-        if env is not None:
-            state.attach(EnvSource(env))
-        agent = cls.__new__(cls)
-        agent._adopt(state)
+        changes, path = Options.read(options), Path(path).expanduser()
+        checkpoint = read_checkpoint(path)
+        source, agent = None if env is None else EnvSource(env), cls.__new__(cls)
+        with reading(checkpoint.path):
+            state: State = checkpoint.state
+            given = options_to_go_on(state, changes, custom_objects or {}, weights_only)
+            weights = exported_weights(RunFolder(path), state) if weights_only else None
+            state = state_for(state, given, weights_only, weights)
+            agent._build(*stored_spaces(state), source, given, state)
+        agent._lineage += [] if weights_only else [checkpoint.digest]
         return agent
 
-    def export(self, path: str | PathLike[str], format: str | None = None) -> Path:
-        """Write the policy as "savedmodel", "tflite" or "onnx", once it is seen to act as the
-        agent does. Without `format`, a SavedModel unless the path ends in one of the other two."""
-        return export_policy(self._state, Path(path).expanduser(), format)
+    @classmethod
+    def resume(
+        cls,
+        path: FilePath,
+        env: EnvLike | None = None,
+        *,
+        on_update: Callable[[Progress], object] | None = None,
+        progress: bool = True,
+        custom_objects: Mapping[str, Any] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Go on with a run until its stop rules are met, as its config.toml says.
+
+        Args:
+            path: The run's folder. The modules that its config names are imported.
+            env: Needed if the config names none.
+            on_update: As for `train`.
+            progress: As for `train`.
+            custom_objects: As for `load`.
+            **settings: Any of the config's, in its place. A limit such as `steps` is a total.
+
+        Returns:
+            The trained agent.
+
+        Raises:
+            InputError: As `load` and `train` do, or if the folder holds no run to go on with.
+            TrainingError: As `train` does.
+        """
+        folder = RunFolder(Path(path).expanduser())
+        plan = plan_resumption(folder, env, settings, has_hook=on_update is not None)
+        if plan.start is None:
+            agent = cls(plan.env, **plan.options)
+        else:
+            fresh = plan.start != folder.path
+            keywords = {"weights_only": fresh, "custom_objects": custom_objects, **plan.options}
+            agent = cls.load(plan.start, plan.env, **keywords)
+        agent._train(plan.settings, folder, on_update, progress, planned=True)
+        return agent
+
+    def close(self) -> None:
+        """Close the envs that `train` made. This also happens when the agent is dropped."""
+        self._trainer.task.close()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        """An agent with networks, optimisers and a memory of its own, on the same `env`."""
+        twin, task = type(self).__new__(type(self)), self._trainer.task
+        state: State = {**self._get_state(), "lineage": []}
+        given = copied_options(self._given, self._learner)
+        twin._build(*stored_spaces(state), task.source, given, state)
+        twin._trainer.task.copy_from(task)
+        twin._memory.copy_from(self._memory)
+        return twin
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError(
+            "An agent cannot be pickled. Use agent.save(path) and ReinforceAgent.load(path), or "
+            "copy.deepcopy(agent) for a copy."
+        )
+
+    def _build(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        source: EnvSource | None,
+        given: dict[str, Any],
+        state: State | None = None,
+    ) -> None:
+        if "learning_rate" in given and not isinstance(given.get("optimizer", ""), str):
+            raise InputError("A Keras optimiser has its own learning_rate: set it there.")
+        if given.get("seed") is None:
+            given["seed"] = secrets.randbits(31)
+        if source and given.get("returns") == "outcome" and given.get("success_return") is None:
+            given["success_return"] = source.reward_threshold
+        self._learner = learner = Learner(observation_space, action_space, Options.of(given))
+        interface, engine = learner.policy.interface, LiveEngine(learner.policy, learner.weights)
+        self._set_options(given)
+        self._trainer = Trainer(learner, engine, Task(source, interface))
+        actor = Actor(engine, interface, derive_seed(given["seed"], "acting"))
+        self._memory = Memory(actor, self._learn_options, source)
+        self._trained_last, self._lineage = False, list[str]()
+        if state:
+            self._trainer.set_state(state)
+            interface.needs_mask = state["needs_mask"]
+            self._trained_last, self._lineage = state["trained_last"], list(state["lineage"])
+            if state["noise"]:
+                actor.noise.set_state(state["noise"])
+        if given.keys() & {"optimizer", "learning_rate"}:
+            learner.optimizer(self._learn_options)  # Refuses a bad one now.
+
+    def _set_options(self, given: dict[str, Any]) -> None:
+        is_tabular = self._learner.policy.interface.is_tabular
+        self._given, self._learn_options = given, Options.of(given)
+        self._train_options = Options.of(with_general_settings(given, is_tabular))
+
+    def _get_state(self) -> State:
+        return {
+            **describe_agent(self._learner, self.options),
+            "given": list(self._given),
+            "trained_last": self._trained_last,
+            **self._trainer.get_state(),
+            "noise": self._memory.actor.noise.get_state(),
+            "lineage": list(self._lineage),
+        }
+
+    def _train(
+        self,
+        settings: RunSettings,
+        folder: RunFolder | None,
+        on_update: Callable[[Progress], object] | None,
+        progress: bool,
+        planned: bool = False,
+    ) -> Progress:
+        """`settings` hold limits on the agent's totals."""
+        trainer, options = self._trainer, self._train_options
+        callbacks: list[Callback] = [Hook(on_update)] if on_update else []
+        display = [ProgressDisplay(settings.steps, self.steps)] if progress else []
+        self._trained_last = True
+
+        def train(*run: Run) -> Progress:
+            everything = [*callbacks, *run, *display]
+            return trainer.train(settings, options, everything, settings.workers or 0, settings.ray)
+
+        if folder is None:
+            return train()
+        trainer.task.sampler()  # Makes a loaded agent's env, or says that there is none.
+        config = RunConfig.for_agent(settings, options, trainer.task.describe()["env"])
+        return Run(folder, config, trainer, self._get_state, self._lineage).around(train, planned)

@@ -72,7 +72,7 @@ def test_the_preset_yields_to_the_user():
     ],
 )
 def test_the_spaces_decide_where_no_preset_does(env, use_preset, tabular):
-    config, _ = plan_run({"env": env}, use_preset)
+    config = plan_run({"env": env}, use_preset)
     assert config.options.learning_rate == load_preset(None, tabular)["learning_rate"]
     assert load_preset(None, tabular=True)["learning_rate"] < load_preset(None)["learning_rate"]
 

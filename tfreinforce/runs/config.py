@@ -12,10 +12,11 @@ from typing import Any, Self
 
 import tomli_w
 
-from tfreinforce.config import Options, StopRules
+from tfreinforce.config import Options, overriding
 from tfreinforce.errors import InputError, suggestion
-from tfreinforce.fields import optional, setting, switch, text, whole
-from tfreinforce.system import atomic_write
+from tfreinforce.fields import names, optional, setting, switch, text, whole
+from tfreinforce.system.files import atomic_write
+from tfreinforce.training.stop_rules import LIMITS, StopRules
 
 
 def _table(given: Any) -> dict[str, Any]:
@@ -42,7 +43,7 @@ def _wrappers(given: Any) -> list[dict[str, Any]]:
 class RunSettings(StopRules):
     """What a run adds to the agent's options."""
 
-    env: str = setting("", text, "The env's id, or module:id.")
+    env: str = setting("", text, "The env's id, module:id or module:factory.")
     env_args: dict[str, Any] = setting({}, _table, "Keyword arguments for the env.")
     wrappers: list[dict[str, Any]] = setting(
         [], _wrappers, "Wrappers for the env, innermost first."
@@ -59,47 +60,91 @@ class RunSettings(StopRules):
         None, optional(whole(1)), "Env steps between greedy evaluations; never if unset."
     )
     evaluate_episodes: int = setting(20, whole(1), "Episodes in each of those evaluations.")
+    init_from: str | None = setting(
+        None, optional(text), "A run or checkpoint whose weights this run starts from."
+    )
+    python_objects: tuple[str, ...] = setting(
+        (), names, "Written by train(out=): the options that were objects, which TOML cannot hold."
+    )
 
 
 @dataclass(frozen=True)
 class RunConfig:
+    """All that a run's config.toml holds."""
+
     settings: RunSettings
     options: Options
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        check_names(values)
-        run, agent = ({k: v for k, v in values.items() if k in kind.names()} for kind in KINDS)
+        run, agent = _by_kind(values)
         return cls(RunSettings.of(run), Options.of(agent))
 
     def as_dict(self) -> dict[str, Any]:
-        return {"env": self.settings.env, **self.settings.as_dict(), **self.options.as_dict()}
+        """Flat, and without the options that are Python objects."""
+        values = {"env": self.settings.env, **self.settings.as_dict(), **self.options.as_dict()}
+        for name in (*self.settings.python_objects, "extra_loss"):
+            values.pop(name, None)
+        if not self.settings.python_objects:
+            del values["python_objects"]
+        return values
 
     def changed(self, **values: Any) -> Self:
         return self.of(self.as_dict() | values)
+
+    @classmethod
+    def for_agent(
+        cls, settings: RunSettings, options: Options, env: Mapping[str, Any] | None
+    ) -> Self:
+        """`env` is the description of the agent's, if it has one."""
+        objects = [name for name, value in options.as_dict().items() if not _is_data(value)]
+        objects += ["learning_rate"] * ("optimizer" in objects)
+        named: dict[str, Any] = {"env": "", "env_args": {}, "wrappers": [], "envpool": False}
+        if env and _is_toml(env["wrappers"]) and all(map(_is_data, env["args"].values())):
+            named = dict(
+                zip(named, (env[k] for k in ("id", "args", "wrappers", "envpool")), strict=True)
+            )
+        return cls(
+            RunSettings.of(settings.as_dict() | named | {"python_objects": objects}), options
+        )
 
 
 KINDS = (RunSettings, Options)
 
 
+def _by_kind(values: Mapping[str, Any]) -> list[dict[str, Any]]:
+    check_names(values)
+    return [{k: v for k, v in values.items() if k in kind.names()} for kind in KINDS]
+
+
+def _is_toml(value: Any) -> bool:
+    try:
+        tomli_w.dumps({"value": value})
+    except TypeError:
+        return False
+    return True
+
+
+def _is_data(value: Any) -> bool:
+    return value is None or _is_toml(value)
+
+
 def layered(preset: Mapping[str, Any], given: Mapping[str, Any]) -> RunConfig:
     """What the user gave, over as much of the preset as goes with it."""
-    values = {**preset, **given}
-    # A preset's are dropped if the chosen returns or baseline forbid them.
-    unset = {"horizon", "gae_lambda", "value_lambda"}
-    if not RunConfig.of({k: v for k, v in values.items() if k not in unset}).options.bootstraps:
-        values = {k: v for k, v in values.items() if k in given or k not in unset}
-    config = restopped(RunConfig.of(values), given)
+    run, agent = _by_kind(given)
+    given = RunSettings.read(run) | Options.read(agent)
+    config = restopped(RunConfig.of(overriding(preset, given)), given)
     steps, decay_steps = config.settings.steps, config.options.decay_steps
-    if steps and decay_steps and "decay_steps" not in given:
-        config = config.changed(decay_steps=max(steps, decay_steps))
+    # A decay that lasts the preset's whole budget is stretched to a longer one.
+    stretches = isinstance(decay_steps, int) and decay_steps >= preset["steps"]
+    if steps and stretches and "decay_steps" not in given:
+        config = config.changed(decay_steps=max(steps, preset["decay_steps"]))
     return config if config.options.seed is not None else config.changed(seed=secrets.randbits(31))
 
 
 def restopped(config: RunConfig, given: Mapping[str, Any]) -> RunConfig:
     """A limit that the user gives replaces the earlier ones, and `steps` the target too."""
-    limits = {"steps", "episodes", "seconds"}
-    dropped = [*limits] if limits & given.keys() else []
+    dropped = [*LIMITS] if given.keys() & LIMITS else []
     if "steps" in given:
         dropped.append("target_return")
     return config.changed(**dict.fromkeys(dropped) | dict(given))
@@ -151,4 +196,6 @@ def _spell_none(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def option_fields() -> list[dataclasses.Field[Any]]:
-    return [field for kind in KINDS for field in dataclasses.fields(kind)]
+    """The settings that a user can type."""
+    fields = (field for kind in KINDS for field in dataclasses.fields(kind))
+    return [field for field in fields if field.name not in ("extra_loss", "python_objects")]

@@ -1,19 +1,14 @@
 """A run's folder: where things go in it, and who may write it."""
 
-import itertools
-import json
-import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from tfreinforce.errors import InputError
 from tfreinforce.runs.config import RunConfig, read_toml, write_toml
-from tfreinforce.system import atomic_write
 
 LOCK = ".lock"
 
@@ -24,9 +19,20 @@ class RunFolder:
         self.config = path / "config.toml"
         self.metrics = path / "metrics.csv"
         self.events = path / "tensorboard"
+        self.checkpoints = path / "checkpoints"
         self.savedmodel = path / "savedmodel"
         self.curve = path / "curve.png"
         self.summary = path / "summary.json"
+
+    @classmethod
+    def around(cls, path: Path) -> "RunFolder | None":
+        """The run that this is, or whose own export or checkpoint this is."""
+        path = path.resolve()
+        if path.parent.name == "checkpoints":
+            path = path.parent
+        if path.name in ("checkpoints", "savedmodel"):
+            path = path.parent
+        return cls(path) if cls(path).config.is_file() else None
 
     def read_config(self) -> RunConfig:
         if not self.config.is_file():
@@ -36,46 +42,39 @@ class RunFolder:
     def write_config(self, config: RunConfig) -> None:
         write_toml(self.config, config.as_dict())
 
-    def read_summary(self) -> dict[str, Any]:
-        return json.loads(self.summary.read_bytes()) if self.summary.is_file() else {}
-
-    def write_summary(self, summary: dict[str, Any]) -> None:
-        with atomic_write(self.summary) as file:
-            file.write(json.dumps(summary, indent=2, allow_nan=False).encode() + b"\n")
-
     @contextmanager
     def locked(self) -> Iterator[None]:
         """The operating system lets go of the lock if this process is killed."""
+        if self.path.exists() and not self.path.is_dir():
+            raise self.in_use()
+        self.path.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self.path / LOCK)
+        had_lock_file = (self.path / LOCK).exists()
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
             raise InputError(f"Another process is writing the run in {self.path}.") from None
         try:
             yield
+        except InputError:
+            if not had_lock_file:  # A refusal leaves no trace.
+                with suppress(OSError):
+                    (self.path / LOCK).unlink()
+            raise
         finally:
             lock.release()
 
-    @contextmanager
-    def created(self, config: RunConfig) -> Iterator[None]:
-        """Claim the folder for a new run, and give it up again if the run is refused at once."""
-        self.check_unused()
-        self.path.mkdir(parents=True, exist_ok=True)
-        with self.locked():
-            self.check_unused()
-            self.write_config(config)
-            try:
-                yield
-            except InputError:
-                if not self.metrics.exists() or self.metrics.read_bytes().count(b"\n") < 2:
-                    for entry in self._entries():
-                        _remove(entry)
-                raise
+    def is_unused(self) -> bool:
+        return not self.path.exists() or (self.path.is_dir() and not self._entries())
 
-    def check_unused(self) -> None:
-        if self.path.is_file() or (self.path.is_dir() and self._entries()):
-            advice = "Choose another --out" + ", or resume it" * self.config.exists()
-            raise InputError(f"{self.path} already exists, and is never overwritten. {advice}.")
+    def has_begun(self) -> bool:
+        """Whether it holds any work, rather than a config at most."""
+        work = (self.metrics, self.savedmodel, self.summary, *self.checkpoints.glob("step-*"))
+        return any(entry.exists() for entry in work)
+
+    def in_use(self) -> InputError:
+        advice = "Choose another folder" + ", or resume that run" * self.config.exists()
+        return InputError(f"{self.path} already exists, and is never overwritten. {advice}.")
 
     def sweep(self) -> None:
         """Remove what a killed process left half written."""
@@ -83,18 +82,30 @@ class RunFolder:
             for entry in self.path.glob(pattern):
                 _remove(entry)
 
+    def undo_start(self) -> None:
+        """Remove all but the config, of a run that was refused before its first update."""
+        for entry in (self.checkpoints, self.metrics, self.events):
+            if entry.exists():
+                _remove(entry)
+
+    def remove_if_unbegun(self) -> None:
+        if not self.has_begun():
+            for name in (self.config.name, LOCK):
+                (self.path / name).unlink(missing_ok=True)
+            with suppress(OSError):
+                self.path.rmdir()
+
     def _entries(self) -> list[Path]:
-        return [x for x in self.path.iterdir() if x.name != LOCK and not x.match(".*.partial")]
+        entries = (x for x in self.path.iterdir() if x.name not in (LOCK, ".DS_Store"))
+        return [entry for entry in entries if not entry.match(".*.partial")]
 
 
-def default_folder(env: str, prefix: str = "") -> Path:
-    return Path("runs", prefix + re.sub(r"[^\w.-]+", "-", env.rpartition(":")[2]))
-
-
-def unused_folder(env: str) -> Path:
-    first = default_folder(env)
-    others = (first.with_name(f"{first.name}-{number}") for number in itertools.count(2))
-    return next(path for path in itertools.chain([first], others) if not path.exists())
+def set_aside(damaged: Path) -> Path:
+    """Rename a damaged file or folder, so that the run goes on and nothing is deleted."""
+    aside = damaged.with_name(f"{damaged.name}.damaged")
+    while aside.exists():
+        aside = aside.with_name(f"{aside.name}~")
+    return damaged.rename(aside)
 
 
 def _remove(entry: Path) -> None:

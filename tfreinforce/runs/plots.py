@@ -1,9 +1,10 @@
 """Learning curves. Runs that differ only in their seed share a line, with a band around it."""
 
-import csv
 import json
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -11,7 +12,8 @@ from matplotlib.ticker import EngFormatter
 
 from tfreinforce.errors import InputError
 from tfreinforce.runs.folder import RunFolder
-from tfreinforce.system import atomic_write
+from tfreinforce.runs.metrics import read_metrics
+from tfreinforce.system.files import atomic_write
 
 Curve = tuple[np.ndarray, np.ndarray]
 
@@ -19,10 +21,12 @@ Curve = tuple[np.ndarray, np.ndarray]
 def plot_runs(paths: Sequence[Path], out: Path) -> None:
     """Each path is a run, or a folder of runs."""
     groups: dict[str, list[RunFolder]] = {}
+    envs = set()
     for path in paths:
-        runs = [path] if RunFolder(path).config.exists() else _runs_within(path)
+        runs = [path] if _is_run(path) else _runs_within(path)
         for run in map(RunFolder, runs):
-            settings = run.read_config().changed(seed=0).as_dict()
+            settings = _settings(run)
+            envs.add(settings["env"])
             groups.setdefault(json.dumps(settings, default=str), []).append(run)
 
     figure = Figure(figsize=(7, 4), dpi=100, layout="constrained")
@@ -34,8 +38,7 @@ def plot_runs(paths: Sequence[Path], out: Path) -> None:
         if len(folders) > 1:
             band = (returns.min(axis=0), returns.max(axis=0))
             axes.fill_between(steps, *band, color=lines[-1].get_color(), alpha=0.2, linewidth=0)
-    envs = {folders[0].read_config().settings.env for folders in groups.values()}
-    axes.set_title(", ".join(sorted(envs)), parse_math=False)
+    axes.set_title(", ".join(sorted(filter(None, envs))), parse_math=False)
     axes.set(xlabel="env steps", ylabel="mean return of the last 100 episodes")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.grid(alpha=0.3)
@@ -49,20 +52,30 @@ def plot_runs(paths: Sequence[Path], out: Path) -> None:
         figure.savefig(file, format=kind)
 
 
+def _is_run(path: Path) -> bool:
+    return RunFolder(path).config.exists() or RunFolder(path).metrics.exists()
+
+
+def _settings(run: RunFolder) -> dict[str, Any]:
+    """Equal for runs that differ only in their seed. An env with no name may be any env."""
+    try:
+        settings = run.read_config().changed(seed=0, workers=0).as_dict()
+    except InputError as error:
+        warnings.warn(str(error), stacklevel=1)
+        return {"env": "", "path": run.path}
+    return settings if settings["env"] else settings | {"path": run.path.resolve().parent}
+
+
 def _runs_within(path: Path) -> list[Path]:
-    runs = sorted(config.parent for config in path.glob("*/config.toml"))
+    runs = sorted(metrics.parent for metrics in path.glob("*/metrics.csv"))
     if not runs:
         raise InputError(f"{path} is not a run's folder, and holds none.")
     return runs
 
 
 def _read_curve(folder: RunFolder) -> Curve:
-    text = folder.metrics.read_text("utf-8-sig") if folder.metrics.exists() else ""
-    rows = csv.DictReader(text.split("\n")[:-1])  # A live run's last line may be partial.
-    try:
-        points = [(float(r["steps"]), float(r["mean_return"])) for r in rows if r["mean_return"]]
-    except (KeyError, ValueError) as error:
-        raise InputError(f"{folder.metrics} is not as the run wrote it: {error}.") from None
+    rows = [row for row in read_metrics(folder.metrics)[0] if row.get("mean_return")]
+    points = [(float(row["steps"]), float(row["mean_return"])) for row in rows]
     if not points:
         raise InputError(f"The run in {folder.path} has finished no episode yet.")
     steps, returns = np.array(points).T
