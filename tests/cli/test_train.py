@@ -90,7 +90,9 @@ def test_an_env_from_the_current_folder_is_found_everywhere(tmp_path):
     assert "cannot be shown" in command("play", "run", "--video", "a.gif", code=1)
     command("export", "run", "away.tflite")
     assert "--env" in command("evaluate", "away.tflite", code=1)
-    assert "mean return 2 " in command("evaluate", "away.tflite", "--env", "myenv:My-v0")
+    away = ("evaluate", "away.tflite", "--env", "myenv:My-v0")
+    assert "--env-arg label=VALUE" in command(*away, code=1)
+    assert "mean return 2 " in command(*away, *MINE[2:])
 
 
 def test_an_env_that_raises_leaves_a_checkpoint():

@@ -11,10 +11,7 @@ from typing import Any
 
 import click
 
-from tfreinforce.errors import InputError
-from tfreinforce.fields import switch
-from tfreinforce.runs.config import option_fields, read_toml
-from tfreinforce.runs.folder import RunFolder
+from tfreinforce import workflows
 
 PATH = click.Path(path_type=Path)
 Command = Callable[..., Any]
@@ -32,6 +29,8 @@ def _read_env_args(context: object, parameter: object, pairs: tuple[str, ...]) -
 
 def _literal(text: str) -> Any:
     """A TOML or Python literal; anything else is text."""
+    if text.strip().lower() in ("true", "false"):  # As text, FALSE would be true.
+        return text.strip().lower() == "true"
     with suppress(tomllib.TOMLDecodeError):
         value = tomllib.loads(f"value = {text}")["value"]
         return text if hasattr(value, "isoformat") else value
@@ -51,11 +50,16 @@ env_arguments = click.option(
 )
 
 
+def env_options(command: Command) -> Command:
+    help = "The env's id, module:id or module:factory, if PATH names none or another."
+    return click.option("--env", help=help)(env_arguments(command))
+
+
 def setting_options(*names: str) -> Callable[[Command], Command]:
     """An option for each named setting, or for all. Those not given arrive as None."""
 
     def decorate(command: Command) -> Command:
-        for field in reversed(option_fields()):
+        for field in reversed(workflows.option_fields()):
             if field.name in names or not (names or field.name in ("env", "env_args", "wrappers")):
                 command = _option(field)(command)
         return command
@@ -79,24 +83,16 @@ def configuration_options(command: Command) -> Command:
 
 def given_values(config: Path | None, env_args: dict[str, Any], **typed: Any) -> dict[str, Any]:
     """The file's options, with those typed over them."""
-    if config and not config.is_file():
-        raise InputError(f"There is no file {config}.")
-    values = _read_config(config) if config else {}
+    values = workflows.read_config(config) if config else {}
     if env_args and isinstance(values.get("env_args", {}), dict):
         values["env_args"] = values.get("env_args", {}) | env_args
     return values | {name: value for name, value in typed.items() if value not in (None, ())}
 
 
-def _read_config(path: Path) -> dict[str, Any]:
-    """A run's own config comes with every option filled in, so that no preset adds to it."""
-    run = RunFolder(path.parent)
-    if path == run.config and run.metrics.exists():
-        return run.read_config().as_dict()
-    return read_toml(path)
-
-
 def _option(field: dataclasses.Field[Any]) -> Callable[[Command], Command]:
     flag, help = field.name.replace("_", "-"), field.metadata["help"]
-    if field.metadata["read"] is switch:
+    if field.type is bool:
         return click.option(f"--{flag}/--no-{flag}", default=None, help=help)
+    if field.type == tuple[str, ...]:
+        return click.option(f"--{flag}", metavar="NAME", multiple=True, help=f"{help} Repeatable.")
     return click.option(f"--{flag}", metavar="VALUE", help=help)

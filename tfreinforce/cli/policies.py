@@ -3,22 +3,19 @@
 import json
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from tfreinforce.cli.options import PATH, Command, env_arguments
+from tfreinforce import workflows
+from tfreinforce.cli.options import PATH, Command, env_options, setting_options
 from tfreinforce.cli.terminal import import_tensorflow
-
-if TYPE_CHECKING:
-    from tfreinforce.training.evaluation import Evaluation
-    from tfreinforce.workflows.stored import Stored
 
 
 def playing_options(command: Command) -> Command:
     for decorate in (
-        env_arguments,
-        click.option("--env", help="The env's id or module:id, if not the one it was trained on."),
+        setting_options("log_info"),
+        env_options,
         click.option("--seed", default=0, type=click.IntRange(0), help="Seed for the episodes."),
         click.option("--sample", is_flag=True, help="Sample actions rather than act greedily."),
         click.argument("path", type=PATH),
@@ -31,26 +28,22 @@ def playing_options(command: Command) -> Command:
 @click.option("--episodes", default=100, type=click.IntRange(1), show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @playing_options
-def evaluate(episodes: int, as_json: bool, sample: bool, seed: int, **where: Any) -> None:
+def evaluate(as_json: bool, **typed: Any) -> None:
     """Score the run, checkpoint or export at PATH on fresh episodes."""
-    from tfreinforce.envs.sources import EnvSource
-    from tfreinforce.training import evaluation
-
-    stored = _open(seed=seed, **where)
-    source, limit = EnvSource(stored.description), stored.max_episode_steps
-    result = evaluation.evaluate(stored.actor, source, episodes, not sample, seed, limit)
+    result = workflows.evaluate(**_prepared(**typed))
     if not as_json:
-        click.echo(_sentence(stored, result))
+        click.echo(result)
         return
-    spread = None if math.isnan(result.std_return) else result.std_return
+    std = None if math.isnan(result.std_return) else result.std_return
     fields = {
-        "env": stored.description.id,
+        "env": result.env,
         "episodes": len(result.returns),
         "deterministic": result.deterministic,
         "mean_return": result.mean_return,
-        "std_return": spread,
-        "confidence_interval": None if spread is None else result.confidence_interval,
+        "std_return": std,
+        "confidence_interval": None if std is None else result.confidence_interval,
         "cut": result.cut,
+        "info": result.info,
         "returns": result.returns,
         "lengths": result.lengths,
     }
@@ -61,13 +54,9 @@ def evaluate(episodes: int, as_json: bool, sample: bool, seed: int, **where: Any
 @click.option("--video", type=PATH, help="Write a .gif or .mp4 instead of opening a window.")
 @click.option("--episodes", default=1, type=click.IntRange(1), show_default=True)
 @playing_options
-def play(video: Path | None, episodes: int, sample: bool, seed: int, **where: Any) -> None:
+def play(video: Path | None, **typed: Any) -> None:
     """Watch the run, checkpoint or export at PATH."""
-    from tfreinforce.runs import video as playing
-
-    playing.check_output(video)
-    stored = _open(seed=seed, **where)
-    click.echo(_sentence(stored, playing.play(stored, video, episodes, not sample, seed)))
+    click.echo(workflows.play(video=video, **_prepared(**typed)))
     if video:
         click.echo(f"Video: {video}")
 
@@ -84,12 +73,7 @@ def play(video: Path | None, episodes: int, sample: bool, seed: int, **where: An
 def export(path: Path, out: Path, kind: str | None) -> None:
     """Export the policy of the run (or checkpoint) DIR to OUT."""
     import_tensorflow()
-    from tfreinforce.deploy.export import export_policy
-    from tfreinforce.workflows.stored import open_agent
-
-    click.echo(
-        f"Checked against the agent, and written: {export_policy(open_agent(path), out, kind)}"
-    )
+    click.echo(f"Checked against the agent, and written: {workflows.export(path, out, kind)}")
 
 
 @click.command()
@@ -97,26 +81,11 @@ def export(path: Path, out: Path, kind: str | None) -> None:
 @click.option("--out", default="curves.png", type=PATH, show_default=True)
 def plot(paths: tuple[Path, ...], out: Path) -> None:
     """Draw the learning curves of runs, with a band over those that differ only in seed."""
-    from tfreinforce.runs.plots import plot_runs
-
-    plot_runs(paths, out)
+    workflows.plot(paths, out)
     click.echo(f"Plot: {out}")
 
 
-def _open(path: Path, env: str | None, env_args: dict[str, Any], seed: int) -> "Stored":
-    from tfreinforce.workflows.stored import needs_tensorflow, open_stored
-
-    if needs_tensorflow(path):
+def _prepared(path: Path, sample: bool, log_info: tuple[str, ...], **typed: Any) -> dict[str, Any]:
+    if path.exists() and path.suffix.lower() not in (".tflite", ".onnx"):
         import_tensorflow()
-    return open_stored(path, env, env_args, seed)
-
-
-def _sentence(stored: "Stored", result: "Evaluation") -> str:
-    from tfreinforce.training.evaluation import format_return
-
-    how, count = "greedy" if result.deterministic else "sampled", len(result.returns)
-    start, mean = f"{stored.description.id}, {how} actions:", format_return(result.mean_return)
-    if count == 1:
-        return f"{start} return {mean} in {result.lengths[0]} steps."
-    low, high = map(format_return, result.confidence_interval)
-    return f"{start} mean return {mean} over {count} episodes (95% interval {low} to {high})."
+    return {"path": path, "deterministic": not sample, "log_info": log_info or None, **typed}

@@ -1,71 +1,89 @@
 """What reaches the terminal: one line for an error or a warning, and none of TensorFlow's noise."""
 
 import gc
+import io
 import os
 import shlex
 import signal
 import sys
+import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
 
 import click
 
-from tfreinforce.errors import ReinforceError
-from tfreinforce.system import STOP_SIGNALS, silenced, uninterrupted
+from tfreinforce import ReinforceError
+from tfreinforce.system.process import environment, native_logs_hidden
+from tfreinforce.system.signals import STOP_SIGNALS, handling, uninterrupted
+
+GRACE_SECONDS = 2
 
 
 class OneLineErrors(click.Group):
+    def main(self, *arguments: Any, **keywords: Any) -> Any:
+        for stream in (sys.stdout, sys.stderr):  # A console may lack a letter of a path.
+            if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+                stream.reconfigure(errors="backslashreplace")
+        return super().main(*arguments, **keywords)
+
     def invoke(self, ctx: click.Context) -> Any:
         if os.getcwd() not in sys.path:  # For module:Id, after all that is installed.
             sys.path.append(os.getcwd())
-        os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-        handlers = [signal.signal(number, _interrupt_once) for number in STOP_SIGNALS]
-        try:
-            with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        quiet = {"PYGAME_HIDE_SUPPORT_PROMPT": "1", "TF_CPP_MIN_LOG_LEVEL": "3"}
+        quiet = {name: os.environ.get(name, value) for name, value in quiet.items()}
+        interrupt = Interrupt()
+        with environment(**quiet), handling(STOP_SIGNALS, interrupt), _warnings_as_lines():
+            try:
                 return super().invoke(ctx)
-        except KeyboardInterrupt:
-            note("Interrupted.")
-            ctx.exit(130)
-        except click.exceptions.NoArgsIsHelpError:
-            raise
-        except click.UsageError as error:
-            error.ctx = None  # Leaves out the usage lines.
-            raise
-        except (ReinforceError, OSError) as error:
-            if os.environ.get("TFREINFORCE_TRACEBACK"):
+            except click.exceptions.NoArgsIsHelpError:
                 raise
-            raise click.ClickException(str(error)) from error
-        finally:
-            for number, handler in zip(STOP_SIGNALS, handlers, strict=True):
-                if signal.getsignal(number) is _interrupt_once:
-                    signal.signal(number, handler)
+            except click.UsageError as error:
+                error.ctx = None  # Leaves out the usage lines.
+                raise
+            except (KeyboardInterrupt, ReinforceError, OSError) as error:
+                if isinstance(error, KeyboardInterrupt) or interrupt.number:
+                    with suppress(OSError):  # The terminal may be gone.
+                        note("Interrupted.")
+                    ctx.exit(128 + (interrupt.number or signal.SIGINT))
+                if os.environ.get("TFREINFORCE_TRACEBACK") or isinstance(error, BrokenPipeError):
+                    raise
+                raise click.ClickException(str(error)) from error
 
 
-def was_interrupted() -> bool:
-    return signal.getsignal(signal.SIGINT) is _ignore
+class Interrupt:
+    """Turns each stop signal into Ctrl-C. One soon after another is dropped, so that it cannot
+    spoil the saving that the first begins; a later one gets past an env that hangs."""
+
+    def __init__(self) -> None:
+        self.number, self._time = 0, -float("inf")
+
+    def __call__(self, number: int, frame: object) -> None:
+        if time.monotonic() - self._time > GRACE_SECONDS:
+            self.number, self._time = self.number or number, time.monotonic()
+            raise KeyboardInterrupt
 
 
-def _interrupt_once(number: int, frame: object) -> None:
-    """Later signals are ignored, so that they cannot spoil the saving that the first begins."""
-    for each in STOP_SIGNALS:
-        signal.signal(each, _ignore)
-    raise KeyboardInterrupt
+@contextmanager
+def _warnings_as_lines() -> Iterator[None]:
+    said: set[str] = set()
 
+    def say(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in said:
+            said.add(str(message))
+            note(f"Warning: {message}")
 
-def _ignore(number: int, frame: object) -> None:
-    """Unlike SIG_IGN, this is not inherited by child processes."""
+    with warnings.catch_warnings():
+        warnings.showwarning = say
+        yield
 
 
 def import_tensorflow() -> None:
     """Its start-up messages are dropped. A failure still raises."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with uninterrupted(), silenced(), _uncollected():
-        import_module("tfreinforce.model")
-        import_module("tfreinforce.runs.run")
+    with uninterrupted(), native_logs_hidden(), _uncollected():
+        import_module("tfreinforce").ReinforceAgent  # noqa: B018 (it is imported on first use)
         import_module("tensorflow").config.list_logical_devices()
 
 

@@ -2,20 +2,25 @@
 
 import math
 import statistics
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from tfreinforce.acting.noise import derive_seed
-from tfreinforce.config import StopRules
+from tfreinforce.agent import ReinforceAgent
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError, NotFiniteError, require
 from tfreinforce.runs.config import RunConfig, write_toml
+from tfreinforce.runs.resuming import described_env
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.training.evaluation import format_return
-from tfreinforce.training.state import AgentState
-from tfreinforce.training.trainer import Hooks, Progress, train
+from tfreinforce.training.stop_rules import StopRules
+from tfreinforce.training.trainer import Progress
+from tfreinforce.workflows.starting import FilePath, default_folder, plan_run
 
+TRIAL_STEPS = 100_000
 REPORTS = 10  # Per trial, for pruning and for its score.
 FINALISTS = 3
 RECHECK_SEEDS = 3
@@ -31,21 +36,38 @@ SEARCH: dict[str, tuple[float, float] | list[float]] = {  # A log-uniform range,
 
 
 def tune(
-    config: RunConfig,
-    source: EnvSource,
-    fixed: Collection[str],
-    trials: int,
-    folder: Path,
-    storage: str | None,
-    say: Callable[[str], None],
+    given: Mapping[str, Any],
+    trials: int = 30,
+    out: FilePath | None = None,
+    storage: str | None = None,
+    use_preset: bool = True,
+    say: Callable[[str], None] = print,
 ) -> Path:
-    """Bring the study up to `trials` finished trials, and write the winner's TOML."""
+    """Bring a study up to `trials` finished trials, and write the winner's TOML.
+
+    Args:
+        given: As for `plan_run`. These stay fixed, and `steps` is a trial's length.
+        trials: How many in all, earlier ones included.
+        out: The study's folder; runs/tune-ENV if unset.
+        storage: The URL of a database that several machines share.
+        use_preset: As for `plan_run`.
+        say: Gets a line for each trial.
+
+    Returns:
+        The path of best.toml, which leaves the budget to the run that uses it.
+
+    Raises:
+        InputError: If a setting is wrong, or differs from those that the study was begun with.
+    """
+    config = plan_run({"steps": TRIAL_STEPS, **given}, use_preset)
     optuna = require("optuna", "tfreinforce tune", "tune")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
+    folder = Path(out) if out else default_folder(config.settings.env, "tune-")
     folder.mkdir(parents=True, exist_ok=True)
-    study = _open_study(optuna, config, storage or f"sqlite:///{folder.resolve() / 'study.db'}")
+    study = _open_study(optuna, config, storage or _sqlite_url(folder / "study.db"))
+    source = EnvSource(described_env(config.settings))
     seed = study.user_attrs["seed"]
-    names = [name for name in SEARCH if name not in fixed and _applies(name, config, source)]
+    names = [name for name in SEARCH if name not in given and _applies(name, config, source)]
     states = optuna.trial.TrialState
     finished = (states.COMPLETE, states.PRUNED)
 
@@ -57,9 +79,7 @@ def tune(
                 raise optuna.TrialPruned
 
         values = {name: _suggest(trial, name) for name in names}
-        score = _score(
-            config.changed(**values, seed=derive_seed(seed, trial.number)), source, prune
-        )
+        score = _score(config.changed(**values, seed=derive_seed(seed, trial.number)), prune)
         say(f"trial {trial.number}: {format_return(score)}")
         return score
 
@@ -73,16 +93,20 @@ def tune(
     seeds = [derive_seed(seed, "recheck", index) for index in range(RECHECK_SEEDS)]
     scores = {}
     for name, values in candidates.items():
-        runs = [_score(config.changed(**values, seed=each), source) for each in seeds]
+        runs = [_score(config.changed(**values, seed=each)) for each in seeds]
         scores[name] = statistics.fmean(runs)
         say(f"{name}, on {RECHECK_SEEDS} fresh seeds: {format_return(scores[name])}")
     winner = max(scores, key=scores.__getitem__)
     say(f"Best: {winner}.")
     best = config.changed(**candidates[winner]).as_dict()
-    write_toml(
-        folder / "best.toml", {k: v for k, v in best.items() if k not in ("seed", "workers")}
-    )
+    left_out = {"seed", "workers", *StopRules.names()} | ({"decay_steps"} - given.keys())
+    write_toml(folder / "best.toml", {k: v for k, v in best.items() if k not in left_out})
     return folder / "best.toml"
+
+
+def _sqlite_url(path: Path) -> str:
+    """SQLAlchemy unquotes the path, and would cut it at a question mark."""
+    return f"sqlite:///{quote(path.resolve().as_posix())}"
 
 
 def _open_study(optuna: Any, config: RunConfig, storage: str) -> Any:
@@ -128,9 +152,7 @@ def _suggest(trial: Any, name: str) -> Any:
     return trial.suggest_float(name, *choices, log=True)
 
 
-def _score(
-    config: RunConfig, source: EnvSource, prune: Callable[[int, float], None] | None = None
-) -> float:
+def _score(config: RunConfig, prune: Callable[[int, float], None] | None = None) -> float:
     """The training return, averaged over the second half of the steps; −inf if it diverges."""
     settings, steps = config.settings, config.settings.steps or 1
     reports: list[float] = []
@@ -141,9 +163,16 @@ def _score(
             if prune and not math.isnan(progress.mean_return):
                 prune(len(reports), progress.mean_return)
 
-    state = AgentState.for_env(source, config.options)
+    env, options = described_env(settings), config.options.as_dict()
+    if settings.init_from:
+        options = {k: v for k, v in options.items() if v is not None or "network" not in k}
+        agent = ReinforceAgent.load(settings.init_from, env, weights_only=True, **options)
+    else:
+        agent = ReinforceAgent(env, **options)
     try:
-        train(state, StopRules(steps), Hooks(on_update=report), settings.workers or 0, settings.ray)
+        with closing(agent):
+            workers, ray = settings.workers or 0, settings.ray
+            agent.train(steps, on_update=report, workers=workers, ray=ray, progress=False)
     except NotFiniteError:
         return -math.inf
     known = [score for score in reports[REPORTS // 2 :] if not math.isnan(score)]
