@@ -7,9 +7,9 @@ from collections import Counter
 from typing import Any
 
 from gymnasium.envs.box2d.lunar_lander import LunarLander
+from tfreinforce.experiments import logs, running
 
 from tfreinforce.cli import main
-from tfreinforce.experiments import logs, running
 from tfreinforce.learning.learner import Learner
 from tfreinforce.rollout.collector import Collector
 

@@ -1,9 +1,17 @@
+"""The tests import the installed package, never the folder of that name beside them."""
+
 import os
+import sys
+import tempfile
+from pathlib import Path
 
 from hypothesis import HealthCheck, settings
 
+ROOT = Path(__file__).parent.parent.resolve()
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+os.environ["PYTHONSAFEPATH"] = "1"
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -12,3 +20,23 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def leave_the_checkout():
+    sys.path[:] = [folder for folder in sys.path if Path(folder).resolve() != ROOT]
+
+
+def pytest_configure(config):
+    leave_the_checkout()
+    import tfreinforce  # noqa: F401
+
+    # Workers must still find the toy envs, so `tests` gets a parent with nothing else in it.
+    parent = tempfile.TemporaryDirectory()
+    config.add_cleanup(parent.cleanup)
+    Path(parent.name, "tests").symlink_to(ROOT / "tests")
+    sys.path.append(parent.name)
+    os.environ["PYTHONPATH"] = parent.name
+
+
+def pytest_collection_finish():
+    leave_the_checkout()  # pytest has put it back.
