@@ -23,6 +23,7 @@ from tfreinforce.learning.schedule import decay_at
 from tfreinforce.learning.statistics import ObservationStatistics
 from tfreinforce.model.compiling import leaf_specs
 from tfreinforce.model.networks import seeded
+from tfreinforce.model.networks.chunks import chunked, chunks_for
 from tfreinforce.model.networks.linear import tapping
 from tfreinforce.model.policy import Policy
 from tfreinforce.model.weights import WeightCache, model_state, restore_model
@@ -193,7 +194,7 @@ class Learner:
         decay: float,
         adding: bool,
     ) -> list[float]:
-        graph = self._graph(options, masked=experience.masks is not None)
+        graph = self._graph(options, experience.masks is not None, len(advantages))
         rates = (self.own_rate, options.learning_rate, 0.0)
         rate = next(rate for rate in rates if isinstance(rate, float))
         scalars = np.array([experience.count, options.entropy_bonus, rate, decay, adding])
@@ -209,17 +210,19 @@ class Learner:
                 "Try a lower learning_rate, and keep the normalisation options on."
             ) from None
 
-    def _graph(self, options: Options, masked: bool) -> Graph:
-        """Traced once for each thing that changes its ops, and never for a batch's length."""
+    def _graph(self, options: Options, masked: bool, steps: int) -> Graph:
+        """Traced once for each thing that changes its ops, which a batch's length rarely does."""
         optimizer, interface = self.optimizer(options), self.policy.interface
         trainable = tuple(weight.trainable for weight in optimizer.weights)
-        key = (optimizer, trainable, masked, bool(options.entropy_bonus))
+        chunks = chunks_for(steps, self.policy.encoder.shapes)
+        key = (optimizer, trainable, masked, chunks, bool(options.entropy_bonus))
         if key not in self._graphs:
             optimizer.prepare()
             masks = tf.TensorSpec([None, interface.mask_size], tf.bool) if masked else None
             specs = (Batch.spec(interface), leaf_specs(interface.actions.leaves), masks, PER_STEP)
             step, small = partial(self._step, options), are_small(self.policy)
-            self._graphs[key] = Graph(step, *specs, tf.TensorSpec([5]), small=small)
+            with chunked(chunks):
+                self._graphs[key] = Graph(step, *specs, tf.TensorSpec([5]), small=small)
         return self._graphs[key]
 
 

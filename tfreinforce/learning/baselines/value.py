@@ -16,6 +16,7 @@ from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small
 from tfreinforce.learning.losses import regularization, value_loss
 from tfreinforce.learning.optimizers import make_optimizer, optimizer_name
 from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
+from tfreinforce.model.networks.chunks import chunked, chunks_for
 from tfreinforce.model.networks.linear import tapping
 from tfreinforce.model.policy import Policy, ValueNetwork
 from tfreinforce.model.weights import model_state, restore_model
@@ -41,7 +42,7 @@ class ValueBaseline(Baseline):
         self._generator = np.random.default_rng(derive_seed(options.seed or 0, "minibatches"))
         self._thread = ThreadPoolExecutor(1, THREAD_PREFIX)
         self._fitting: Future[None] | None = None
-        self._fit_graphs: dict[tuple[bool, ...], Graph] = {}
+        self._fit_graphs: dict[tuple[int, ...], Graph] = {}
         self._inputs: list[tf.Tensor] = []  # The network's, for the batch last predicted.
 
     def predict(self, experience: Experience, options: Options) -> Prediction:
@@ -68,7 +69,7 @@ class ValueBaseline(Baseline):
         size = max(min(count, MIN_MINIBATCH), count // self._steps)
         rows = np.resize(self._generator.permutation(count), (self._steps, size))
         targets = (returns - self._moments.mean) / (self._moments.std or 1)
-        self._fitting = self._thread.submit(self._fit_graph(), inputs, targets, rows, decay)
+        self._fitting = self._thread.submit(self._fit_graph(size), inputs, targets, rows, decay)
         if self._options.value_network is not None:  # Its user may read it at any moment.
             self.wait()
 
@@ -110,18 +111,21 @@ class ValueBaseline(Baseline):
         small = are_small(self._policy, self.network)
         return Graph(self._predict, batch, batch.observations, rows, small=small)
 
-    def _fit_graph(self) -> Graph:
-        trainable = tuple(weight.trainable for weight in self._optimizer.weights)
-        if trainable not in self._fit_graphs:
+    def _fit_graph(self, size: int) -> Graph:
+        """For minibatches of that size."""
+        shapes = self._policy.encoder.shapes
+        chunks = chunks_for(size, shapes)
+        key = (chunks, *(weight.trainable for weight in self._optimizer.weights))
+        if key not in self._fit_graphs:
             self._optimizer.prepare()
-            inputs = [tf.TensorSpec([None, *shape]) for shape in self._policy.encoder.shapes]
+            inputs = [tf.TensorSpec([None, *shape]) for shape in shapes]
             if state_size := self._policy.interface.state_size:
                 inputs.append(tf.TensorSpec([None, state_size]))
             rows, decay = tf.TensorSpec([self._steps, None], tf.int32), tf.TensorSpec([])
             small = are_small(self._policy, self.network)
-            graph = Graph(self._fit, inputs, PER_STEP, rows, decay, small=small)
-            self._fit_graphs[trainable] = graph
-        return self._fit_graphs[trainable]
+            with chunked(chunks):
+                self._fit_graphs[key] = Graph(self._fit, inputs, PER_STEP, rows, decay, small=small)
+        return self._fit_graphs[key]
 
     def _unscale(self, outputs: np.ndarray) -> np.ndarray:
         if not np.isfinite(outputs).all():

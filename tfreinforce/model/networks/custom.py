@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfreinforce.errors import InputError, describe, resolve
 from tfreinforce.model.features import flatten
 from tfreinforce.model.networks.body import Body
+from tfreinforce.model.networks.chunks import in_chunks
 
 Shape = tuple[int, ...]
 
@@ -37,7 +38,9 @@ class CustomBody(Body):
 
     def call(self, features: list[tf.Tensor], extra: list[tf.Tensor]) -> tf.Tensor:
         with self._present_statistics():
-            output = self.network(_one_or_all(features), training=False)
+            output = in_chunks(
+                lambda *x: self.network(_one_or_all([*x]), training=False), *features
+            )
         return tf.concat([flatten(tf.cast(output, tf.float32)), *extra], 1)
 
     def needs_raw_features(self) -> bool:

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tfreinforce.model.features import Encoder, flatten
 from tfreinforce.model.networks.body import Body
+from tfreinforce.model.networks.chunks import in_chunks
 from tfreinforce.model.networks.linear import Linear
 
 
@@ -33,7 +34,7 @@ class DefaultBody(Body):
     def call(self, features: list[tf.Tensor], extra: list[tf.Tensor]) -> tf.Tensor:
         first_image = len(features) - len(self.convolutions)
         pairs = zip(self.convolutions, features[first_image:], strict=True)
-        parts = [*features[:first_image], *(net(image) for net, image in pairs), *extra]
+        parts = [*features[:first_image], *(in_chunks(net, image) for net, image in pairs), *extra]
         hidden = tf.concat(list(map(flatten, parts)), 1)
         for linear in self.linears:
             hidden = self._activation(linear.call(hidden))
