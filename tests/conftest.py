@@ -5,6 +5,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 ROOT = Path(__file__).parent.parent.resolve()
@@ -36,6 +37,12 @@ def pytest_configure(config):
     Path(parent.name, "tests").symlink_to(ROOT / "tests")
     sys.path.append(parent.name)
     os.environ["PYTHONPATH"] = parent.name
+
+
+@pytest.fixture
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
 
 
 def pytest_collection_finish():

@@ -1,5 +1,6 @@
 """What several test files do."""
 
+import csv
 import subprocess
 import sys
 from pathlib import Path
@@ -71,3 +72,16 @@ def python(*words, code=0, **keywords):
     )
     assert result.returncode == code, result.stdout + result.stderr
     return result
+
+
+def metrics(run):
+    return list(csv.DictReader(Path(run, "metrics.csv").read_text().splitlines()))
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
+
+
+def assert_same_weights(*agents):
+    for agent in agents[1:]:
+        np.testing.assert_array_equal(weights(agent), weights(agents[0]))

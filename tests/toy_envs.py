@@ -115,5 +115,44 @@ class Failing(Counter):
         elif self.steps == 5 and self.how == "raise":
             raise RuntimeError("the simulator broke")
         elif self.steps == 5:
+            if self.how == "fork" and not os.fork():  # A helper that outlives its worker.
+                signal.pause()
             os.kill(os.getpid(), signal.SIGKILL)
         return super().step(action)
+
+
+class Ledger(gym.Env):
+    """Walks through a data set, one row for each episode, and notes all that is done to it."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(-1, 1, (2,))
+
+    def __init__(self, length=7, pay=1.0, key=None):
+        self.length, self.pay = length, pay
+        self.rows = self.steps = self.closed = self.time = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.rows, self.time = self.rows + 1, 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.steps, self.time = self.steps + 1, self.time + 1
+        info = {"fill_rate": self.time / 10, "is_success": self.time == self.length}
+        return self.observe(), self.pay * action, self.time == self.length, False, info
+
+    def observe(self):
+        return self.np_random.uniform(-1, 1, 2).astype(np.float32)
+
+    def close(self):
+        self.closed += 1
+
+
+def noting(kind, made, **arguments):
+    """A factory that adds each env to the list `made`."""
+
+    def make():
+        made.append(kind(**arguments))
+        return made[-1]
+
+    return make

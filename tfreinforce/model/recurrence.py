@@ -3,6 +3,8 @@
 import keras
 import tensorflow as tf
 
+MAX_PADDING = 4  # Times the batch's steps.
+
 
 class Recurrence(keras.layers.Layer):
     """A GRU or LSTM cell whose state is one tensor, [batch, state_size]."""
@@ -26,8 +28,24 @@ class Recurrence(keras.layers.Layer):
 
     def unroll(self, inputs: tf.Tensor, lengths: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
         """The state after each step, [steps, state_size], for segments that start at `states`."""
-        where = tf.where(tf.sequence_mask(lengths))[:, ::-1]  # (time, segment) of each step
-        shape = tf.cast([tf.reduce_max(lengths), tf.size(lengths), self._width], tf.int64)
-        padded = tf.scatter_nd(where, inputs, shape)
-        unrolled = tf.scan(lambda state, step: self.call(step, state), padded, states)
+        steps, longest = tf.reduce_sum(lengths), tf.reduce_max(lengths)
+        starts, segments = tf.cumsum(lengths, exclusive=True), tf.range(tf.size(lengths))
+        # A row for each segment is quickest, but where most are short it would be nearly all
+        # padding. Then those that start within the same `longest` steps share a row.
+        row = tf.where(
+            tf.size(lengths) > MAX_PADDING * steps // longest, starts // longest, segments
+        )
+        rows = row[-1] + 1
+        first = tf.gather(tf.math.unsorted_segment_min(starts, row, rows), row)
+        segment = tf.searchsorted(starts, tf.range(steps), side="right") - 1
+        where = tf.stack([tf.range(steps) - tf.gather(first, segment), tf.gather(row, segment)], 1)
+        grid, at_starts = [tf.reduce_max(where[:, 0]) + 1, rows], tf.gather(where, starts)
+        padded = tf.scatter_nd(where, inputs, [*grid, self._width])
+        initial = tf.scatter_nd(at_starts, states, [*grid, self.state_size])
+        goes_on = 1 - tf.scatter_nd(at_starts, tf.ones_like(states[:, :1]), [*grid, 1])
+
+        def step(state: tf.Tensor, now: tuple[tf.Tensor, ...]) -> tf.Tensor:
+            return self.call(now[0], state * now[1] + now[2])
+
+        unrolled = tf.scan(step, (padded, goes_on, initial), tf.zeros([rows, self.state_size]))
         return tf.gather_nd(unrolled, where)

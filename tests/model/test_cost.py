@@ -1,0 +1,55 @@
+"""The arrangements that keep cost level give the same numbers as the plain ones."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import make_agent, weights
+from tfreinforce.model.distributions import ActionDistribution
+from tfreinforce.model.networks import chunks
+from tfreinforce.model.recurrence import Recurrence
+from tfreinforce.spaces.layout import Layout
+
+
+@settings(max_examples=25)
+@given(st.lists(st.sampled_from([1, 2, 3, 5, 40]), min_size=1, max_size=12))
+def test_uneven_choices_are_independent_softmaxes_with_little_padding(counts):
+    logits = np.random.default_rng(0).normal(size=(1, sum(counts))).astype(np.float32)
+    pi = ActionDistribution(
+        Layout(spaces.MultiDiscrete(counts), "action"), tf.constant(logits), None
+    )
+    logs = [x - np.log(np.exp(x).sum()) for x in np.split(logits[0], np.cumsum(counts)[:-1])]
+    (greedy,) = pi.draw(tf.zeros_like(logits))
+    assert greedy.numpy()[0].tolist() == [x.argmax() for x in logs]
+    assert float(pi.log_prob([greedy])[0]) == pytest.approx(sum(map(max, logs)), abs=1e-4)
+    assert float(pi.entropy()[0]) == pytest.approx(-sum(np.exp(x) @ x for x in logs), abs=1e-4)
+    assert sum(tf.size(x.logits) for x in pi.parts[0].elements()) <= 2 * sum(counts)
+
+
+@pytest.mark.parametrize("lengths", [[3, 5, 1], [1] * 20 + [12] + [2, 1] * 9])
+def test_unrolling_is_stepping_whether_or_not_segments_share_rows(lengths):
+    cell, generator = Recurrence("lstm", 2), np.random.default_rng(0)
+    inputs = generator.normal(size=(sum(lengths), 2)).astype(np.float32)
+    states, expected = generator.normal(size=(len(lengths), 4)).astype(np.float32), []
+    for state, length in zip(states[:, None], lengths, strict=True):
+        for _ in range(length):
+            state = cell.call(inputs[None, len(expected)], tf.constant(state))
+            expected.append(state[0])
+    unrolled = cell.unroll(tf.constant(inputs), tf.constant(lengths), tf.constant(states))
+    np.testing.assert_allclose(unrolled, expected, atol=1e-5)
+
+
+def test_images_in_chunks_give_the_same_update(monkeypatch):
+    space = spaces.Box(0, 255, (24, 24, 1), np.uint8, seed=0)
+    images, agents = [space.sample() for _ in range(7)], []
+    for limit in (chunks.CHUNK_BYTES, 2 * 4 * 24 * 24):
+        monkeypatch.setattr(chunks, "CHUNK_BYTES", limit)
+        agents.append(make_agent(space, optimizer="sgd", learning_rate=1))
+        for reward, image in enumerate(images):
+            agents[-1].remember(image, reward % 2, reward)
+        agents[-1].learn()
+    assert chunks.chunks_for(7, [space.shape]) == 4
+    np.testing.assert_allclose(*map(weights, agents), atol=1e-5)
