@@ -13,7 +13,8 @@ from tfreinforce.model.networks.custom import layers_of
 _PLAIN_DATA = re.compile(r"__(tuple|keras_tensor|numpy|tensor|slice|ellipsis|bytes)__")
 _KERAS_CLASS = re.compile(
     r"keras\.(Sequential|Model|(dtype_policies\.)?(Float)?DTypePolicy|src\.models\.functional\.Functional"
-    r"|(layers|initializers|regularizers|constraints|optimizers(\.schedules)?|src\.ops\.\w+)\.[A-Z]\w*)"
+    r"|(layers|initializers|regularizers|constraints|optimizers(\.schedules)?|src\.(ops|activations)\.\w+)"
+    r"\.[A-Z]\w*)"
 )
 # Keras's own classes that call a function, or read a file, named in their config.
 _RUNS_CODE = re.compile(r"Lambda|TFSM|Torch|Jax|Flax|Lookup|TextVectorization")
