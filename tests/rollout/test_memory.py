@@ -187,3 +187,20 @@ def test_dropped_agents_are_freed():
     del agent
     gc.collect()
     assert sum(reference() is not None for reference in references) <= 1
+
+
+@pytest.mark.parametrize("mode", [None, "NextStep", "SameStep", "SameStep, swapped"])
+def test_a_truncated_episode_is_bootstrapped_in_the_plain_call(mode):
+    lanes = [partial(Counter, 3, truncate=True)]
+    env = SyncVectorEnv(lanes, autoreset_mode=mode.split(",")[0]) if mode else lanes[0]()
+    agent, (observation, _) = ReinforceAgent(env, seed=0), env.reset()
+    for _ in range(4 if mode == "NextStep" else 3):
+        action = agent.act(observation)
+        following, reward, terminated, truncated, info = env.step(action)
+        last = np.stack(info["final_obs"]) if "swapped" in str(mode) and info else following
+        given = {"next_observation": last} if "SameStep" in str(mode) else {}
+        agent.remember(observation, action, reward, terminated, truncated, **given)
+        observation = following
+    # The last observation where it was seen, and otherwise the one before: never a new start.
+    time = 3 if mode in ("NextStep", "SameStep, swapped") else 2
+    assert agent._memory.experience().next_observations[0].tolist() == [[time, 3]]

@@ -105,9 +105,15 @@ def _made(guess: EnvDescription, like: Any) -> Any:
 
 def _are_alike(env: Any, made: Any) -> bool:
     ours, theirs = _task_layers(env), _task_layers(made)
-    return list(map(type, ours)) == list(map(type, theirs)) and all(
-        _equal(_parameters(a), _parameters(b)) for a, b in zip(ours, theirs, strict=True)
-    )
+    if list(map(type, ours)) != list(map(type, theirs)):
+        return False
+    for played, fresh in zip(map(_parameters, ours), map(_parameters, theirs), strict=True):
+        filled_in_play: dict[str, Any] = {
+            name: [] for name, x in fresh.items() if type(x) is list and not x
+        }
+        if not _equal(played | filled_in_play, fresh):
+            return False
+    return True
 
 
 def _task_layers(env: Any) -> list[Any]:
@@ -121,6 +127,8 @@ def _parameters(layer: Any) -> dict[str, Any]:
         name: value
         for name, value in vars(layer).items()
         if name not in state and "render" not in name and not name.startswith("_ezpickle")
+        # A wrapper's arrays are buffers, which it fills in place.
+        if not (isinstance(layer, gym.Wrapper) and isinstance(value, np.ndarray | dict | tuple))
     }
 
 
