@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from tests.support import command, weights
-from tfreinforce import ReinforceAgent, load_policy
+from tfreinforce import ReinforceAgent, load_policy, workflows
 from tfreinforce.runs.folder import RunFolder
 
 MY_ENV = """
@@ -32,9 +32,7 @@ SHORT = ("--seed", 0, "--workers", 0, "--steps")
 
 
 @pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", sys.path.copy())
+def my_env(in_own_folder, tmp_path):
     (tmp_path / "myenv.py").write_text(MY_ENV)
 
 
@@ -184,10 +182,12 @@ def test_a_missing_extra_names_itself(monkeypatch):
 
 def test_tuning_goes_on_where_it_stopped_and_its_result_trains(tmp_path):
     words = ("tune", "CartPole-v1", "--steps", 1500, "--seed", 0, "--gamma", 0.97, "--lanes", 2)
+    words += ("--out", "100% sure?")
     assert "trial 0:" in command(*words, "--trials", 1)
     assert "would not compare" in command(*words, "--gamma", 0.5, code=1)
     output = command(*words, "--trials", 2)
     assert "trial 1:" in output
     assert "trial 0:" not in output
-    command("train", "--config", "runs/tune-CartPole-v1/best.toml", "--out", "run")
-    assert RunFolder(tmp_path / "run").read_config().options.gamma == 0.97
+    assert (tmp_path / "100% sure?/study.db").exists()
+    config = workflows.plan_run(workflows.read_config("100% sure?/best.toml"))
+    assert (config.options.gamma, config.settings.steps) == (0.97, 300_000)

@@ -88,3 +88,8 @@ def test_python_options_are_checked_too():
     assert (
         Options(hidden_sizes="32, 16").hidden_sizes == Options(hidden_sizes=[32, 16]).hidden_sizes
     )
+
+
+def test_only_a_decay_that_lasts_the_budget_is_stretched():
+    assert layered(PRESET, {"steps": 5000}).options.decay_steps == 5000
+    assert layered(PRESET | {"decay_steps": 200}, {"steps": 5000}).options.decay_steps == 200

@@ -16,3 +16,18 @@ def test_a_solved_runs_export_must_reach_the_target_greedily(final_arm, exported
             agent._trainer.task.scores.snapshots[name] = agent.policy.get_weights()
     assert choose_weights(agent._trainer, agent.options, reached=1) == exported
     assert agent.act(0, deterministic=True) == final_arm
+
+
+def test_no_evaluation_plays_the_episodes_that_chose_the_policy():
+    seeds = []
+
+    class Seeded(OneShot):
+        def reset(self, *, seed=None, options=None):
+            seeds.append(seed)
+            return super().reset(seed=seed)
+
+    agent = ReinforceAgent(lambda: Seeded(TWO, TWO, lambda observation, arm: 1), seed=0)
+    choose_weights(agent._trainer, agent.options, reached=1)
+    choosing, seeds[:] = set(seeds), []
+    agent.evaluate()
+    assert len(choosing) == 17 and choosing & set(seeds) == {None}

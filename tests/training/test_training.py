@@ -83,3 +83,9 @@ def test_evaluation_keeps_changes_made_to_a_box2d_env():
     usual = np.mean(agent.evaluate(3).lengths)
     env.unwrapped.gravity = -2.0
     assert np.mean(agent.evaluate(3).lengths) > 1.2 * usual
+
+
+def test_only_true_stops_training():
+    answers = iter([7, "logged", [1], np.True_])
+    agent = ReinforceAgent(Counter, seed=0, lanes=1, horizon=3)
+    assert agent.train(on_update=lambda progress: next(answers)).updates == 4

@@ -138,6 +138,8 @@ class Run(Callback):
                     self._save()
             progress = train(self)
         except BaseException as error:
+            if not self._is_saved and self._newest:  # It came as training was ending.
+                self.end(error)
             if self._is_saved:
                 stopped_by = "interrupt" if isinstance(error, KeyboardInterrupt) else "error"
                 with suppress(ReinforceError, OSError):  # The first error is the one to tell.
