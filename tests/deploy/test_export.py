@@ -1,4 +1,5 @@
 import gymnasium as gym
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,11 +8,12 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.strategies import SPACES
-from tests.support import TWO, VECTOR, ZERO, make_agent, python, shake
+from tests.support import TWO, VECTOR, ZERO, files, make_agent, python, shake
 from tfreinforce import InputError, ReinforceAgent, load_policy
 from tfreinforce.acting.engines import ProgramEngine
 from tfreinforce.deploy.manifest import FORMATS
 from tfreinforce.deploy.verification import verify
+from tfreinforce.envs.description import EnvDescription
 from tfreinforce.errors import ExportError
 
 GRID = spaces.MultiDiscrete([[2, 3], [4, 5]], start=[[1, 0], [-1, 5]])
@@ -36,6 +38,7 @@ KINDS = {
         spaces.Discrete(3),
         {"recurrent": "gru"},
     ),
+    "uneven": (VECTOR, spaces.MultiDiscrete([2, 40, 3, 2, 9, 2]), {}),
     "image": (spaces.Box(0, 255, (2, 24, 24), np.uint8), spaces.Box(-1, 1, (2,)), {}),
 }
 
@@ -187,3 +190,23 @@ def test_statistics_kept_by_the_env_block_the_export(tmp_path):
     ReinforceAgent(env).save(tmp_path / "agent")
     with pytest.raises(InputError, match="NormalizeObservation"):
         ReinforceAgent.load(tmp_path / "agent").export(tmp_path / "model")
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_export_carries_nothing_private(format, tmp_path):
+    env = EnvDescription("tests.toy_envs:Ledger", {"key": "made-up-secret", "length": 3})
+    network = keras.layers.Lambda(lambda x: x + len("made-up-secret"))
+    ReinforceAgent(env, network=network).export(tmp_path / "model", format)
+    content = b"".join(files(tmp_path).values())
+    assert not any(word.encode() in content for word in ("made-up", "__lambda__", str(tmp_path)))
+    assert load_policy(tmp_path / "model").metadata["env"]["withheld"] == ["key", "length"]
+
+
+def test_exporting_again_keeps_the_users_files(tmp_path):
+    path = make_agent().export(tmp_path / "model [1]*")
+    mine = [path / "assets.extra/tf_serving_warmup_requests", path / "README"]
+    for file in mine:
+        file.write_text("mine")
+    make_agent(seed=5).export(path)
+    assert [file.read_text() for file in mine] == ["mine", "mine"]
+    assert load_policy(path).metadata["options"]["seed"] == 5

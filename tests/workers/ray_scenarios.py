@@ -61,7 +61,12 @@ try:
 finally:
     cluster.shutdown()
 
-own = new_agent()
-own.train(320, workers=2, ray="local")
+# With nothing to send along, and with the user's own handler for SIGTERM.
+del sys.modules["faraway"], sys.modules["tests"]
+signal.signal(signal.SIGTERM, signal.default_int_handler)
+own, local = (ReinforceAgent("Pendulum-v1", seed=0) for _ in range(2))
+local.train(1000)
+own.train(1000, workers=2, ray="local")
 np.testing.assert_array_equal(weights(own), weights(local))
+assert signal.getsignal(signal.SIGTERM) is signal.default_int_handler
 print("all scenarios passed with", faraway.__name__)

@@ -1,12 +1,11 @@
 import subprocess
 from functools import partial
 
-import gymnasium as gym
 import numpy as np
 import pytest
 
 from tests.support import weights
-from tests.toy_envs import Failing
+from tests.toy_envs import Failing, Ledger
 from tfreinforce import InputError, ReinforceAgent, TrainingError
 
 
@@ -24,12 +23,27 @@ def children(monkeypatch):
     assert all(child.returncode is not None for child in started)
 
 
-@pytest.mark.parametrize("env", ["Acrobot-v1", gym.make("CartPole-v1")])
-def test_the_same_seed_and_workers_give_the_same_weights(env, children):
-    agents = [ReinforceAgent(env, seed=0, horizon=16, lanes=5) for _ in range(2)]
-    for agent in agents:
-        assert agent.train(400, workers=2).steps == 400
+@pytest.mark.parametrize(
+    ("env", "options"),
+    [
+        ("Pendulum-v1", {"lanes": 21, "horizon": 8, "recurrent": "gru"}),
+        ("Acrobot-v1", {"lanes": 4, "horizon": None}),
+        ("CartPole-v1", {}),
+    ],
+)
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_the_weights_do_not_depend_on_the_workers(env, options, children):
+    agents = [ReinforceAgent(env, seed=0, **options) for _ in range(2)]
+    for agent, counts in zip(agents, [(0, 0, 0), (0, 3, 1)], strict=True):
+        for workers in counts:
+            agent.train(200, workers=workers)
     np.testing.assert_array_equal(*map(weights, agents))
+
+
+def test_workers_play_copies_of_an_env_object(children):
+    env = Ledger()
+    assert ReinforceAgent(env, seed=0).train(1, workers=2).steps == 512
+    assert env.rows == env.closed == 0
 
 
 def test_workers_do_not_import_tensorflow_and_their_envs_may_print(children):
@@ -39,7 +53,11 @@ def test_workers_do_not_import_tensorflow_and_their_envs_may_print(children):
 
 @pytest.mark.parametrize(
     ("how", "message"),
-    [("raise", "RuntimeError: the simulator broke"), ("die", "killed by signal 9")],
+    [
+        ("raise", "RuntimeError: the simulator broke"),
+        ("die", "killed by signal 9"),
+        ("fork", "killed by signal 9"),
+    ],
 )
 def test_a_failing_worker_gives_its_error(how, message, children):
     agent = ReinforceAgent(partial(Failing, how), seed=0)

@@ -31,7 +31,7 @@ def environment(**variables: str) -> Iterator[None]:
 def native_logs_hidden() -> Iterator[None]:
     """Drop what a C++ library writes to standard error, unless another thread might write too."""
     others = [t for t in threading.enumerate() if not t.name.startswith(THREAD_PREFIX)]
-    if len(others) > 1 or sys.stderr is None:
+    if len(others) > 1 or sys.stderr is None or sys.__stderr__ is None:
         yield
         return
     sys.stderr.flush()

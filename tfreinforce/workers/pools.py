@@ -71,6 +71,7 @@ class ProcessPool:
                         [sys.executable, "-P", "-m", "tfreinforce.workers.process"],
                         stdin=subprocess.PIPE,
                         stdout=subprocess.PIPE,
+                        stderr=None if sys.__stderr__ else subprocess.DEVNULL,
                         env=environment,
                         start_new_session=True,  # Ctrl-C is for the learner to handle.
                     )
