@@ -1,5 +1,6 @@
 """`ReinforceAgent`: the public face of the layers below."""
 
+import copy
 import secrets
 from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
@@ -410,7 +411,7 @@ class ReinforceAgent:
         twin, task = type(self).__new__(type(self)), self._trainer.task
         state: State = {**self._get_state(), "lineage": []}
         given = copied_options(self._given, self._learner)
-        twin._build(*stored_spaces(state), task.source, given, state)
+        twin._build(*stored_spaces(state), copy.copy(task.source), given, state)
         twin._trainer.task.copy_from(task)
         twin._memory.copy_from(self._memory)
         return twin
