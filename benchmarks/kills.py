@@ -12,16 +12,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from tfreinforce.checkpoints.archive import checkpoints_in, read_archive
+import numpy as np
 
 TOOL = [sys.executable, "-m", "tfreinforce"]
-TRAIN = "train LunarLander-v3 --seed 0 --steps 120000 --checkpoint-every 4000 --workers 2 --out"
+TRAIN = "train LunarLander-v3 --seed 0 --steps 200000 --checkpoint-every 4000 --workers 2 --out"
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 KILLS_PER_RUN = 10
 
 
 def outcome(run: Path) -> tuple:
-    _, arrays = read_archive(checkpoints_in(run)[-1])
+    arrays = dict(np.load(max(run.glob("checkpoints/step-*.npz"))))
+    del arrays["manifest.json"]  # It holds the seconds.
     rows = csv.DictReader((run / "metrics.csv").read_text().splitlines())
     untimed = [row | {"seconds": "", "steps_per_second": ""} for row in rows]
     return {name: array.tobytes() for name, array in arrays.items()}, untimed

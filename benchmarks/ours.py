@@ -39,7 +39,9 @@ def loop(seed: str, episodes: str) -> dict:
 
 def throughput(lanes: str, steps: str) -> dict:
     envs = gym.make_vec("CartPole-v1", int(lanes))
-    agent = ReinforceAgent(envs, seed=0, horizon=128, gae_lambda=0.95, value_steps=1)
+    agent = ReinforceAgent(
+        envs, seed=0, optimizer="adam", horizon=128, gae_lambda=0.95, value_steps=1
+    )
     before = agent.train(1, progress=False)  # Compiles.
     started = time.perf_counter()
     done = agent.train(int(steps), progress=False).steps - before.steps
@@ -71,7 +73,7 @@ def scaling(steps: str, episode: str) -> dict:
 
 
 def memory(steps: str) -> dict:
-    agent = ReinforceAgent("LunarLander-v3", seed=0, horizon=32, lanes=16, optimizer="kfac")
+    agent = ReinforceAgent("LunarLander-v3", seed=0)
     agent.train(int(steps) // 10, workers=2, progress=False)
     early = _peak_megabytes()
     agent.train(int(steps) - agent.steps, workers=2, progress=False)
@@ -98,7 +100,7 @@ def cluster(where: str, workers: str, env: str) -> dict:
         return (Sleepy if env == "sleepy" else gym.Wrapper)(gym.make("CartPole-v1"))
 
     times: list[float] = []
-    agent = ReinforceAgent(make, seed=0, horizon=16, lanes=16)
+    agent = ReinforceAgent(make, seed=0, optimizer="adam", horizon=16, lanes=16)
     agent.train(
         256 * (300 if env != "sleepy" else 4 if workers == "1" else 30),
         workers=int(workers),

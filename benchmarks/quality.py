@@ -64,4 +64,12 @@ def spaces() -> Rows:
         yield task.replace("_", " "), spread([r["score"] for r in runs], statistics.fmean), "", ""
 
 
-SUITES = {suite.__name__: suite for suite in (presets, unseen, monte_carlo, textbook, spaces)}
+def fine_tuning() -> Rows:
+    runs = each(lambda seed: ours("inventory", seed, script="tasks.py"), seeds(5))
+    for name in ("unchanged", "fine-tuned", "from scratch"):
+        yield f"daily cost, {name}", spread([run[name] for run in runs], statistics.fmean), "", ""
+
+
+SUITES = {
+    suite.__name__: suite for suite in (presets, unseen, monte_carlo, textbook, spaces, fine_tuning)
+}

@@ -4,8 +4,10 @@ usage: tasks.py TASK SEED  (a task is one of the functions below; minigrid needs
 """
 
 import json
+import runpy
 import sys
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -76,6 +78,11 @@ def lakes(*seeds: str) -> dict:
     return {"runs": runs}
 
 
+def inventory(seed: str) -> dict:
+    example = runpy.run_path(str(Path(__file__).parent.parent / "examples/inventory.py"))
+    return example["compare"](int(seed))
+
+
 if __name__ == "__main__":
-    tasks = (taxi, blackjack, minigrid, hidden_velocities, memoryless, lakes)
+    tasks = (taxi, blackjack, minigrid, hidden_velocities, memoryless, lakes, inventory)
     print(json.dumps({task.__name__: task for task in tasks}[sys.argv[1]](*sys.argv[2:])))

@@ -23,9 +23,7 @@ THRESHOLDS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 
 def blocks(page, language):
@@ -78,6 +76,16 @@ def test_the_logarithm_example():
 )
 def test_examples_learn(name, least):
     assert example(name)["score"] >= least
+
+
+def test_fine_tuning_beats_starting_from_scratch():
+    costs = example("inventory.py")["costs"]
+    assert costs["fine-tuned"] < min(costs["from scratch"], costs["unchanged"])
+
+
+def test_an_extra_loss_keeps_the_policy_near_its_copy():
+    drift = example("stay_close.py")["drift"]
+    assert drift["held"] < drift["free"] / 5
 
 
 def test_a_savedmodel_lands_without_this_package():
