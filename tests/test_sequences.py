@@ -105,9 +105,9 @@ class Sequences(RuleBasedStateMachine):
 
     @invariant()
     def one_policy_and_one_count(self):
-        policy = self.agent._learner.policy  # Not agent.policy, which would make it vigilant.
-        means = np.clip(50 * policy(PROBES).numpy()[:, 0], -50, 50).tolist()
-        assert self.greedy(self.agent) == means
+        acted = self.greedy(self.agent)  # First, since reading the weights wakes their watch.
+        assert acted == np.clip(50 * self.agent.policy(PROBES).numpy()[:, 0], -50, 50).tolist()
+        self.greedy(self.agent)
         assert self.agent.steps == self.counted
 
     @rule()

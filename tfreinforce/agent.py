@@ -80,7 +80,6 @@ class ReinforceAgent:
     @property
     def policy(self) -> Policy:
         """The `keras.Model`, observation statistics included. Any change to its weights counts."""
-        self._learner.weights.shared = True
         return self._learner.policy
 
     @property

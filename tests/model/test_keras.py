@@ -1,5 +1,8 @@
 """Whatever Keras lets a user do to the policy, the agent sees it."""
 
+import copy
+from functools import partial
+
 import keras
 import numpy as np
 import pytest
@@ -154,3 +157,48 @@ def test_a_distribution_is_differentiable_and_a_step_on_it_is_seen():
     for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
         variable.assign_sub(gradient)
     assert agent.act(ZERO + 1, deterministic=True) != unwanted
+
+
+@pytest.mark.parametrize("way", ["compiled before", "compiled after", "argument", "handle", "file"])
+def test_a_write_is_seen_however_long_ago_it_was_prepared(way):
+    network = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)])
+    bias, step = network.weights[1].value, tf.ones(2)
+
+    def compiled():
+        return tf.function(lambda: (bias.assign_add(step), None)[1]).get_concrete_function()
+
+    earlier = compiled() if way == "compiled before" else None
+    agent = make_agent(action_space=BOX, network=network)
+    learn_once(agent)
+    write = {
+        "compiled before": lambda: earlier,
+        "compiled after": compiled,
+        "argument": lambda: partial(tf.function(lambda x: x.assign_add(step)), bias),
+        "handle": lambda: partial(tf.raw_ops.AssignAddVariableOp, resource=bias.handle, value=step),
+        "file": lambda: partial(
+            tf.train.Checkpoint(x=bias).read, tf.train.Checkpoint(x=tf.Variable(step)).write("x")
+        ),
+    }[way]()
+    before = [agent.act(ZERO, deterministic=True) for _ in range(3)][-1]
+    write()
+    assert agent.act(ZERO, deterministic=True) != before
+
+
+def test_an_untouched_model_is_not_read_again():
+    agent = make_agent(network=keras.layers.Dense(3))
+    learn_once(agent)
+    agent.policy.set_weights(agent.policy.get_weights())
+    agent.act(ZERO)
+    agent._learner.weights._read = None
+    assert agent.act(ZERO) in (0, 1)
+
+
+def test_a_users_model_can_still_be_saved_and_copied():
+    network = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)])
+    learn_once(make_agent(network=network))
+    network.save("mine.keras")
+    network.export("mine", verbose=False)
+    copies = keras.saving.load_model("mine.keras"), copy.deepcopy(network)
+    exported = tf.saved_model.load("mine")
+    for each in (*copies, exported.serve):
+        np.testing.assert_allclose(each(tf.ones((1, 2))), network(tf.ones((1, 2))), atol=1e-6)

@@ -17,7 +17,7 @@ def from_format_1(old: State, arrays: Arrays) -> State:
     history, score, weights = old["history"], old["score"], _listed(arrays, "policy")
     if not old["updates"] and options["normalize_observations"] and _has_statistics(weights):
         # It clipped even before it had statistics, which a count above zero still does.
-        weights[3] = np.full(1, 1e-30, np.float32)
+        weights[3] = np.full(1, 1e-20, np.float32)
 
     optimizer, rate = options["optimizer"], options["learning_rate"]
     given = list(options)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfreinforce.model.compiling import leaf_specs
 from tfreinforce.model.policy import Policy
-from tfreinforce.model.runtime import call_flat, running_directly
+from tfreinforce.model.runtime import call_flat, running_directly, tracing_own_graph
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.interface import Interface
 
@@ -55,7 +55,7 @@ class Graph:
             given = iter(tensors)
             return method(*tf.nest.map_structure(lambda spec: spec and next(given), specs))
 
-        with self._mode():
+        with self._mode(), tracing_own_graph():
             function = tf.function(flat, autograph=False)
             self._function = function.get_concrete_function(*_present(specs))
         self._captured = self._function.captured_inputs

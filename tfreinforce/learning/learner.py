@@ -60,7 +60,7 @@ class Learner:
         with seeded(derive_seed(options.seed, "weights")):
             self.policy = Policy(observation_space, action_space, options)
             self.baseline = BASELINES[options.baseline](self.policy, options)
-        self.weights = WeightCache(self.policy, shared=options.network is not None)
+        self.weights = WeightCache(self.policy)
         self.steps = self.updates = 0
         # Decay writes to the rate of a user's optimiser, so it is read once, here.
         self.own_rate = None if isinstance(options.optimizer, str) else own_rate(options.optimizer)
@@ -78,7 +78,8 @@ class Learner:
         `budget` is the step at which training will end, if that is known.
         """
         claim_tensorflow()
-        self.weights.check_structure()
+        if options.network is not None:
+            self.weights.check_structure()
         self.weights.get()  # Names a weight that is not finite.
         decay = decay_at(self.steps, options.decay_steps, budget)
         with self.weights.changing(), self._statistics.updating(experience.observations) as adding:

@@ -56,7 +56,7 @@ class LiveEngine:
 
     def __init__(self, policy: Policy, weights: WeightCache) -> None:
         self._policy, self._weights = policy, weights
-        self._lock = threading.RLock()  # An interpreter serves one caller at a time.
+        self._lock = threading.Lock()
         self._program: Program | None = None
         self._engine: ProgramEngine | None = None
 
@@ -68,13 +68,13 @@ class LiveEngine:
             return self._program
 
     def run(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
-        with self._lock:
-            engine, weights = self._engine, self._weights.get()
-            if engine is None:
-                engine = self._engine = self.fixed_at(weights)
-            elif engine.weights is not weights:
-                engine.set_weights(weights)
-            return engine.run(observations, noise, mask, state)
+        """For one caller at a time."""
+        engine, weights = self._engine, self._weights.get()
+        if engine is None:
+            engine = self._engine = self.fixed_at(weights)
+        elif engine.weights is not weights:
+            engine.set_weights(weights)
+        return engine.run(observations, noise, mask, state)
 
     def fixed_at(self, weights: Arrays) -> ProgramEngine:
         """An engine of the caller's own, on these weights."""

@@ -9,7 +9,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tfreinforce.spaces.layout import Layout
-from tfreinforce.spaces.leaves import FLOAT32_MAX, BoxLeaf, ChoiceLeaf, Leaf
+from tfreinforce.spaces.leaves import BoxLeaf, ChoiceLeaf, Leaf
 
 MIN_IMAGE_SIDE = 24
 CLIP = 5.0  # Standard deviations.
@@ -33,7 +33,7 @@ class Normalizer(keras.layers.Layer):
 
     def call(self, columns: tf.Tensor) -> tf.Tensor:
         scaled = (columns - self.mean) / (tf.abs(self.std) + 1e-20)
-        limit = tf.where(tf.equal(self.count, 0), FLOAT32_MAX, CLIP)
+        limit = tf.maximum(1e-20 / self.count, CLIP)  # Infinite while the count is 0.
         return tf.maximum(tf.minimum(scaled, limit), -limit)
 
     def update(self, columns: tf.Tensor, weight: tf.Tensor | float) -> None:

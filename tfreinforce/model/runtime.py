@@ -3,15 +3,20 @@
 They are why pyproject.toml bounds TensorFlow's version from above.
 """
 
+import sys
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
 from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
+from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
+_is_own: ContextVar[bool] = ContextVar("is_own", default=False)
 _DIRECT = context.FunctionCallOptions(
     "SINGLE_THREADED_EXECUTOR",
     tf.compat.v1.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}}),
@@ -37,10 +42,72 @@ def call_flat(function: Any, tensors: list[tf.Tensor]) -> Any:
     return function.inference_fn.call_preflattened(tensors)
 
 
-def variable_reader(variables: Sequence[tf.Variable]) -> Callable[[], Sequence[tf.Tensor]]:
-    """A function that reads all these variables in one op, where one each is 15 times slower."""
-    handles = [variable.handle for variable in variables]
-    dtypes = [variable.dtype.as_datatype_enum for variable in variables]
-    attributes = ("N", len(handles), "dtypes", dtypes)
-    arguments = ("", "_ReadVariablesOp", handles, attributes, len(handles))
-    return partial(pywrap_tfe.TFE_Py_Execute, context.context()._handle, *arguments)
+@contextmanager
+def tracing_own_graph() -> Iterator[None]:
+    """A graph traced in this block is the package's, which announces its own changes."""
+    token = _is_own.set(True)
+    try:
+        yield
+    finally:
+        _is_own.reset(token)
+
+
+class VariableWatch:
+    """Says whether variables may have changed, for far less than reading them costs.
+
+    Whatever writes to a variable needs its handle. An eager op asks the variable for that, and
+    a compiled function, such as `model.fit`'s, keeps a reference to it. So nothing has changed
+    if nobody has asked since a moment when nobody held one.
+    """
+
+    def __init__(self, variables: Sequence[tf.Variable]) -> None:
+        self.is_stirred = True
+        self._variables = variables
+        self._can_tell = all(type(x) in (ResourceVariable, _WatchedVariable) for x in variables)
+        if self._can_tell:
+            for variable in variables:
+                _WatchedVariable.adopt(variable).watches.add(self)
+            self._unheld = _WatchedVariable.adopt(tf.Variable(0.0)).references()
+
+    def settle(self) -> None:
+        """Call just before reading them."""
+        self.is_stirred = not self._can_tell
+        if self._can_tell:
+            for variable in self._variables:
+                if variable.references() > self._unheld:
+                    self.is_stirred = True
+                    break
+
+    def reader(self) -> Callable[[], Sequence[tf.Tensor]]:
+        """A function that reads them all in one op, where one each is 15 times slower."""
+        with tracing_own_graph():
+            handles = [variable.handle for variable in self._variables]
+        dtypes = [variable.dtype.as_datatype_enum for variable in self._variables]
+        attributes = ("N", len(handles), "dtypes", dtypes)
+        arguments = ("", "_ReadVariablesOp", handles, attributes, len(handles))
+        return partial(pywrap_tfe.TFE_Py_Execute, context.context()._handle, *arguments)
+
+
+class _WatchedVariable(ResourceVariable):
+    """Gives the package's own graphs a second handle, so that they are not counted as holders."""
+
+    @classmethod
+    def adopt(cls, variable: Any) -> Any:
+        if type(variable) is not cls:
+            own = tf.identity(variable.handle)
+            own._handle_data = variable.handle._handle_data
+            variable._own_handle, variable.watches = own, weakref.WeakSet()
+            variable.__class__ = cls
+        return variable
+
+    @property
+    def _handle(self) -> tf.Tensor:
+        if _is_own.get():
+            return self._own_handle
+        handle = vars(self)["_handle"]
+        for watch in self.watches:
+            watch.is_stirred = True
+        return handle
+
+    def references(self) -> int:
+        return sys.getrefcount(vars(self)["_handle"])

@@ -10,36 +10,39 @@ import keras
 import numpy as np
 
 from tfreinforce.errors import DivergedError, InputError
-from tfreinforce.model.runtime import variable_reader
+from tfreinforce.model.runtime import VariableWatch
 from tfreinforce.spaces.layout import Arrays
 
 
 class WeightCache:
-    """A copy of a model's weights. It is replaced when they change, and never written to.
+    """A copy of a model's weights. It is replaced when they change, and never written to."""
 
-    Nothing announces a change that compiled code makes, as `model.fit` does. So once the model
-    is `shared` with the user, each `get` compares the weights with the copy.
-    """
-
-    def __init__(self, model: keras.Model, shared: bool) -> None:
-        self.shared = shared
+    def __init__(self, model: keras.Model) -> None:
         self._lock = threading.RLock()
         self._model, self._variables = model, model.weights
         self._index = {id(variable): index for index, variable in enumerate(self._variables)}
-        self._read = _fastest_reader(self._variables)
+        self._watch = VariableWatch([variable.value for variable in self._variables])
+        try:
+            self._read: Callable[[], Sequence[Any]] = self._watch.reader()
+            b"".join(self._read())
+        except Exception:  # The weights are on a GPU, say.
+            self._read = partial(_read_each, self._variables)
         self._content = b""
         self._arrays: Arrays | None = None
 
     def get(self) -> Arrays:
         arrays = self._arrays
-        if arrays is not None and not self.shared:
+        if arrays is not None and not self._watch.is_stirred:
             return arrays
         with self._lock:
+            arrays, self._arrays = self._arrays, None  # So that other threads wait for this.
+            self._watch.settle()
             values = self._read()
             content = b"".join(values)
-            if self._arrays is None or content != self._content:
-                self._arrays, self._content = self._checked(values), content
-            return self._arrays
+            if arrays is None or content != self._content:
+                arrays, self._content = self._checked(values), content
+            self._arrays = arrays
+            return arrays
 
     def of(self, variable: keras.Variable) -> np.ndarray:
         return self.get()[self._index[id(variable)]]
@@ -58,7 +61,7 @@ class WeightCache:
         self._arrays = None
 
     def check_structure(self) -> None:
-        if self.shared and list(map(id, self._model.weights)) != list(map(id, self._variables)):
+        if list(map(id, self._model.weights)) != list(map(id, self._variables)):
             raise InputError(
                 "The network has gained or lost weights since the agent was made. Make a new "
                 "agent with it: ReinforceAgent(env, network=...)."
@@ -94,15 +97,6 @@ def restore_model(model: keras.Model, state: dict[str, Any], option: str) -> Non
     model.body.weights_were_loaded()
     for variable, trainable in zip(model.weights, state["trainable"] or (), strict=False):
         variable.trainable = trainable
-
-
-def _fastest_reader(variables: Sequence[Any]) -> Callable[[], Sequence[Any]]:
-    try:
-        read = variable_reader([variable.value for variable in variables])
-        b"".join(read())
-    except Exception:  # The weights are on a GPU, say.
-        return partial(_read_each, variables)
-    return read
 
 
 def _read_each(variables: Sequence[Any]) -> Arrays:
