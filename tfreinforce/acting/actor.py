@@ -18,13 +18,14 @@ class Actor:
     def __init__(self, engine: Engine, interface: Interface, seed: int | None) -> None:
         self.engine, self.interface = engine, interface
         self.noise = Noise(interface.is_gumbel, seed)
-        self._lock = threading.Lock()
+        self._lock = threading.Lock()  # An engine serves one caller at a time.
         self._own = threading.local()  # Has a `state` once this thread has acted or reset.
         self._latest: Maybe = None  # Whichever thread's state changed last.
 
     def act(self, observations: Arrays, mask: Maybe, deterministic: bool = False) -> Arrays:
         """One action for each of a batch of checked observations."""
-        self.interface.require_mask(mask)
+        if self.interface.needs_mask:
+            self.interface.require_mask(mask)
         batch = len(observations[0])
         with self._lock:
             state = self._continued_state(batch) if self.interface.state_size else None

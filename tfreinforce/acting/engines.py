@@ -62,10 +62,11 @@ class LiteRT:
                 interpreter.allocate_tensors()
             self._batch = len(inputs[0])
             self.hold(self._held)
+        native = interpreter._interpreter  # Its wrapper would cost a tenth of an act().
         for index, array in zip(self._inputs, inputs):  # noqa: B905 (the hottest loop)
-            interpreter.set_tensor(index, array)
-        interpreter.invoke()
-        return list(map(interpreter.get_tensor, self._outputs))
+            native.SetTensor(index, array)
+        native.Invoke()
+        return list(map(native.GetTensor, self._outputs))
 
 
 class ProgramEngine:

@@ -15,7 +15,7 @@ from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays, Maybe
 
 RECENT = 4
-MAX_MASK_BYTES = 2**25
+MAX_MASKED_BYTES = 2**25  # Of decisions kept for their masks. An older one is refused.
 
 
 class Decision(NamedTuple):
@@ -30,24 +30,23 @@ class Decision(NamedTuple):
 
 
 class Decisions:
+    """`act` appends a `Decision`'s fields to `recent`, and its key and mask to `masked`."""
+
     def __init__(self, interface: Interface, lanes: int | None) -> None:
         self._layout, self._lanes = interface.observations, lanes
-        self.recent: deque[tuple[Any, ...]] = deque(maxlen=RECENT)  # Each as a `Decision`'s fields.
-        # By observation and action: the latest mask, and whether all of them have been the same.
-        self._masks: OrderedDict[int, tuple[np.ndarray, bool]] = OrderedDict()
-        self._max_masks = MAX_MASK_BYTES // (interface.mask_size * (lanes or 1) + 400)
-        self._last_key: int | None = None  # Of an act() that no remember() has followed.
-
-    def add_mask(self, observations: Arrays, actions: Arrays, allowed: np.ndarray) -> None:
-        self._last_key = key = _key(observations, actions)
-        earlier, alike = self._masks.get(key, (allowed, True))
-        self._masks[key] = allowed, alike and earlier.tobytes() == allowed.tobytes()
-        if len(self._masks) > self._max_masks:
-            self._masks.popitem(last=False)
+        values = interface.mask_size + sum(leaf.size for leaf in interface.observations.leaves)
+        self._max_masked = max(RECENT, MAX_MASKED_BYTES // (8 * values * (lanes or 1) + 200))
+        self.recent: deque[tuple[Any, ...]] = deque(maxlen=RECENT)
+        self.masked: deque[tuple[bytes, bytes]] = deque(maxlen=self._max_masked)
+        # Those, once a search has needed them, by key; None where the masks differed.
+        self._index: OrderedDict[bytes, bytes | None] = OrderedDict()
 
     def find(self, observation: Any) -> Decision | None:
         """The recent decision on this very object."""
-        found = [each for each in reversed(self.recent) if each[0] is observation]
+        recent = tuple(self.recent)  # Another thread may be acting.
+        if len(recent) == 1 and recent[0][0] is observation:
+            return Decision._make(recent[0])
+        found = [each for each in reversed(recent) if each[0] is observation]
         if len(found) > 1:
             # A spare act() after the step saw what the array holds now, not what it held.
             now = self._layout.read(observation, self._lanes)
@@ -55,21 +54,22 @@ class Decisions:
         return Decision._make(found[0]) if found else None
 
     def find_actions(self, action: Any) -> Arrays | None:
-        for each in reversed(self.recent):
-            if each[4] is action:
-                return list(each[5])
-        return None
+        return next((x[5] for x in reversed(tuple(self.recent)) if x[4] is action), None)
 
     def find_mask(self, observations: Arrays, actions: Arrays, decision: Decision | None) -> Maybe:
         """The mask under which that action was chosen. `decision` is what `find` gave."""
-        if not self._masks:
+        if not self.masked and not self._index:
             return decision.allowed if decision else None
-        key = _key(observations, actions)
-        mask, alike = self._masks.get(key, (None, False))
-        if decision and (mask is None or not np.isscalar(decision.observation)):
-            return decision.allowed  # Equal numbers are one object, so they identify nothing.
-        if alike or key == self._last_key:
-            return mask
+        if decision and not np.isscalar(decision.observation):  # Equal numbers are one object.
+            return decision.allowed
+        key = key_of(observations, actions)
+        last = Decision._make(self.recent[-1]) if self.recent else None
+        if last and key == key_of(last.observations, last.actions):
+            return last.allowed
+        if mask := self._indexed().get(key):
+            return np.frombuffer(mask, bool).reshape(self._lanes or 1, -1)
+        if decision and key not in self._index:  # The user has overruled its action.
+            return decision.allowed
         raise InputError(
             "act() was given a mask, but it is unclear which one goes with this step. "
             "Pass it to remember() too, as mask=."
@@ -79,12 +79,19 @@ class Decisions:
         """Forget that decision, and the spare ones before it."""
         while decision and self.recent and self.recent.popleft()[1] is not decision.observations:
             pass
-        self._last_key = None
 
     def clear_masks(self) -> None:
-        self._masks.clear()
-        self._last_key = None
+        self.masked.clear()
+        self._index.clear()
+
+    def _indexed(self) -> dict[bytes, bytes | None]:
+        while self.masked:
+            key, mask = self.masked.popleft()
+            self._index[key] = mask if self._index.get(key, mask) == mask else None
+            if len(self._index) > self._max_masked:
+                self._index.popitem(last=False)
+        return self._index
 
 
-def _key(observations: Arrays, actions: Arrays) -> int:
-    return hash(b"".join(array.tobytes() for array in (*observations, *actions)))
+def key_of(observations: Arrays, actions: Arrays) -> bytes:
+    return b"".join(map(np.ndarray.tobytes, observations + actions))

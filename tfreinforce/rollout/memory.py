@@ -1,7 +1,6 @@
 """The hand-written loop's side of things: `act`, `remember`, and what was remembered."""
 
 import reprlib
-import threading
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from tfreinforce.envs.results import SUCCESS, Ending, Step, read_rewards
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
 from tfreinforce.rollout.buffer import RolloutBuffer
-from tfreinforce.rollout.decisions import Decision, Decisions
+from tfreinforce.rollout.decisions import Decision, Decisions, key_of
 from tfreinforce.rollout.experience import Experience, unknown_outcome
 from tfreinforce.spaces.layout import Arrays, Maybe, lane_slice
 from tfreinforce.spaces.leaves import FLOAT32_MAX
@@ -37,7 +36,6 @@ class Memory:
         self._unconfirmed: dict[int, Ending] = {}  # Their endings, as the buffer holds them.
         self._next_observations: Arrays | None = None
         self._infos: Infos = {}
-        self._lock = threading.Lock()
 
     def in_episode(self) -> bool:
         return bool(self._buffer.open_lanes().any())
@@ -53,11 +51,10 @@ class Memory:
         actions = self.actor.act(observations, allowed, deterministic)
         action = interface.actions.write(actions, batch)
         if batch == self._lanes:
-            with self._lock:
-                decision = (observation, observations, mask, allowed, action, actions)
-                self._decisions.recent.append(decision)
-                if mask is not None and allowed is not None:
-                    self._decisions.add_mask(observations, actions, allowed)
+            decision = (observation, observations, mask, allowed, action, actions)
+            self._decisions.recent.append(decision)
+            if mask is not None and allowed is not None:
+                self._decisions.masked.append((key_of(observations, actions), allowed.tobytes()))
         return action
 
     def remember(
@@ -72,9 +69,8 @@ class Memory:
         success: Any,
     ) -> None:
         # Everything is checked before anything is kept.
-        with self._lock:
-            decision = self._decisions.find(observation)
-            observations, actions, allowed = self._read(decision, observation, action, mask)
+        decision = self._decisions.find(observation)
+        observations, actions, allowed = self._read(decision, observation, action, mask)
         if self._lanes or not (isinstance(reward, NUMBERS) and abs(float(reward)) <= FLOAT32_MAX):
             rewards = read_rewards(reward, self._count)
             reward = rewards if self._lanes else rewards.item()
@@ -94,9 +90,9 @@ class Memory:
 
         self._buffer.add(observations, actions, allowed, step)
         self._next_observations, self._infos = following, infos
-        self._interface.needs_mask |= allowed is not None
-        with self._lock:
-            self._decisions.remembered(decision)
+        if allowed is not None:
+            self._interface.needs_mask = True
+        self._decisions.remembered(decision)
         if step.endings or self._resetting is not None:
             self._close_episodes(step, observations)
 
@@ -135,9 +131,8 @@ class Memory:
         self.actor.reset()
         if not self._buffer:
             self._first_states = self.actor.state(self._count)
-        with self._lock:
-            self._decisions.recent.clear()
-            self._decisions.clear_masks()
+        self._decisions.recent.clear()
+        self._decisions.clear_masks()
         self._resetting, self._next_observations, self._infos = None, None, {}
 
     def copy_from(self, other: "Memory") -> None:
@@ -155,7 +150,10 @@ class Memory:
             observations = decision.observations
         else:
             observations = interface.observations.read(observation, self._lanes)
-        actions = decisions.find_actions(action) or interface.actions.read(action, self._lanes)
+        actions = decision.actions if decision and decision.action is action else None
+        actions = (
+            actions or decisions.find_actions(action) or interface.actions.read(action, self._lanes)
+        )
         allowed = None
         if mask is None:
             allowed = decisions.find_mask(observations, actions, decision)

@@ -22,7 +22,6 @@ from tfreinforce.presets import goal_of
 from tfreinforce.runs.config import RunConfig
 from tfreinforce.runs.folder import RunFolder, set_aside
 from tfreinforce.runs.logs import Log
-from tfreinforce.runs.plots import plot_runs
 from tfreinforce.runs.summary import RunSummary, write_summary
 from tfreinforce.system.signals import uninterrupted, unwinding_before_exit
 from tfreinforce.training.evaluation import EvaluationPlan
@@ -199,6 +198,8 @@ class Run(Callback):
         return goal_of(settings.env, source.reward_threshold)
 
     def _finish(self, stopped_by: str | None, exported: str) -> None:
+        from tfreinforce.runs.plots import plot_runs  # Matplotlib takes half a second to import.
+
         folder, trainer, options = self._folder, self._trainer, self._config.options
         scores, goal = trainer.task.scores, self._goal()
         summary = RunSummary(

@@ -86,12 +86,13 @@ class Interface:
         Lanes that are `idle` show an episode's last observation, where nothing need be allowed.
         """
         batch = len(observations[0])
-        if mask is None and not self.mask_leaves:
+        allowed = None if mask is None else self._read_flags(mask, batch)
+        if self.mask_leaves:
+            parts = tuple(observations[index].reshape(batch, -1) for index in self.mask_leaves)
+            carried = self._read_flags(parts, batch)
+            allowed = carried if allowed is None else allowed & carried
+        if allowed is None:
             return None
-        carried = tuple(observations[index].reshape(batch, -1) for index in self.mask_leaves)
-        allowed = self._read_flags(carried if mask is None else mask, batch)
-        if mask is not None and carried:
-            allowed &= self._read_flags(carried, batch)
         if idle is not None:
             allowed[idle] = True
         possible = np.logical_or.reduceat(allowed, self.choice_starts, axis=1)
@@ -126,13 +127,15 @@ class Interface:
                 f"in {self.actions.space}, got {reprlib.repr(mask)}."
             )
         allowed = flat.astype(bool, order="C")
-        if np.count_nonzero(allowed != flat):
+        if allowed.tobytes() != flat.tobytes() and np.count_nonzero(allowed != flat):
             raise InputError(f"mask must hold only 0 and 1, got {flat[allowed != flat][0]}.")
         return allowed
 
 
 def _flatten(mask: Any, batch: int) -> np.ndarray | None:
     """[batch, options] from an array, or from a tuple or dict of them with one for each choice."""
+    if type(mask) is np.ndarray and mask.dtype.kind in "fiub" and batch == 1:  # The usual case.
+        return mask.reshape(1, -1)
     if isinstance(mask, Mapping):  # A vector env's info adds keys such as "_name".
         mask = tuple(mask[key] for key in sorted(mask, key=str) if not str(key).startswith("_"))
     if isinstance(mask, np.ndarray) and mask.dtype == object:  # A vector env's info, of tuples.

@@ -37,8 +37,8 @@ class Leaf:
     def read(self, value: Any, batch: int | None) -> np.ndarray:
         """A checked copy of one value (`batch` None) or of `batch` values."""
         expected = self.shape if batch is None else (batch, *self.shape)
-        array = as_array(value)
-        if array.dtype.kind not in "fiub":
+        array = value if type(value) is np.ndarray else as_array(value)
+        if array.dtype.kind not in "fiub" and (array := as_array(array)).dtype.kind not in "fiub":
             raise InputError(
                 f"{self.name} must be numbers of shape {expected}, got {reprlib.repr(value)}."
             )
