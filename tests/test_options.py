@@ -128,6 +128,11 @@ def test_init_from_starts_a_new_run_from_stored_weights():
     assert "hidden_sizes is part of the stored networks" in said
 
 
+def residual(shape):
+    inputs = keras.Input(shape)
+    return keras.Model(inputs, inputs + keras.activations.relu(keras.layers.Dense(2)(inputs)))
+
+
 class Scaled(keras.layers.Layer):
     def build(self, shape):
         self.scale = self.add_weight(shape[1:], "ones")
@@ -139,7 +144,7 @@ class Scaled(keras.layers.Layer):
 @pytest.mark.parametrize(
     "options",
     [
-        lambda: {"recurrent": "gru"},
+        lambda: {"recurrent": "gru", "value_network": residual((2,)), "network": residual},
         lambda: {
             "network": keras.Sequential([Scaled(), keras.layers.Lambda(lambda x: 2 * x)]),
             "optimizer": keras.optimizers.Adam(0.01),

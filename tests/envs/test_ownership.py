@@ -219,3 +219,12 @@ def test_returns_are_the_envs_own_under_normalize_reward(make):
     update, result = agent.train(1).update, agent.evaluate(2)
     assert update.mean_return == pytest.approx(update.mean_length)
     assert result.returns == pytest.approx(result.lengths)
+
+
+def test_a_factorys_observation_statistics_go_with_it_to_evaluation():
+    made = []
+    agent = small(noting(lambda: wrappers.NormalizeObservation(Ledger()), made))
+    agent.train(64)
+    counted = made[1].obs_rms.count
+    agent.evaluate(2)
+    assert [env.obs_rms.count for env in made[3:]] == [counted] * 2

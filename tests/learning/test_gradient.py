@@ -166,14 +166,13 @@ def test_a_gradient_that_is_not_finite_changes_nothing():
 
 def graphs_traced_for_later_lengths(monkeypatch, before_each=lambda agent: None):
     """Counts every graph that TensorFlow builds, whoever asks for it."""
-    agent, traced = make_agent(), []
+    agent, traced, build = make_agent(), [], tf.Graph.__init__
     for length in (1, 2, 3, 7, 50, 333, 1000):
         before_each(agent)
         for _ in range(length):
             agent.remember(ZERO, agent.act(ZERO), 1)
         assert agent.learn().steps == length
         if length == 1:
-            build = tf.Graph.__init__
             monkeypatch.setattr(tf.Graph, "__init__", lambda graph: traced.append(build(graph)))
     return len(traced)
 

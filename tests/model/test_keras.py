@@ -89,7 +89,7 @@ def test_a_network_that_gains_weights_is_refused():
 def test_statistics_never_move_a_pretrained_policy(trained):
     network = keras.Sequential([keras.Input((2,)), keras.layers.Dense(4)])
     if trained == "before it was given":
-        network.set_weights([np.eye(2, 4), np.arange(4)])
+        network.set_weights([np.eye(2, 4), np.zeros(4)])
     agent = make_agent(network=network, optimizer="sgd", learning_rate=0)
     if trained == "in the agent":
         shake(agent)
@@ -102,8 +102,11 @@ def test_statistics_never_move_a_pretrained_policy(trained):
         np.testing.assert_array_equal(each.policy(observations), before)
 
 
-def test_an_untrained_network_does_get_statistics():
-    agent = make_agent(network=keras.Sequential([keras.Input((2,)), keras.layers.Dense(4)]))
+@pytest.mark.parametrize("kind", ["Dense", "LSTM"])
+def test_an_untrained_network_does_get_statistics(kind):
+    layers = [keras.layers.Reshape((1, 2)), getattr(keras.layers, kind)(4)]
+    make_agent(network=keras.Sequential([keras.Input((2,)), *layers])).save("agent")
+    agent = ReinforceAgent.load("agent")
     agent.policy.head.bias.assign([1, 0])
     learn_once(agent, np.array([[20.0, 30], [26, 10]]))
     assert agent.policy.encoder.normalizer.mean.numpy().tolist() == [23, 20]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -51,24 +51,34 @@ def from_json(config: dict[str, Any], option: str, custom_objects: Mapping[str, 
         raise InputError(f"The stored {option} cannot be rebuilt ({reason}). {remedy}") from error
 
 
-def cloned(network: keras.layers.Layer) -> keras.layers.Layer:
-    """A network like this one, with new weights. Its code is at hand, so none needs trusting."""
+def cloned(network: keras.layers.Layer, shapes: Sequence[Sequence[int]]) -> keras.layers.Layer:
+    """A copy, for inputs of these shapes. Its code is at hand, so none needs trusting."""
     layers = layers_of(network)
     functions = [getattr(layer, "activation", None) for layer in layers]
     code = {getattr(x, "__name__", ""): x for x in (*map(type, layers), *functions)}
 
     def clone_layer(layer: keras.layers.Layer) -> keras.layers.Layer:
-        return type(layer).from_config(layer.get_config()) if layer.weights else layer
+        return (
+            type(layer).from_config(layer.get_config())
+            if getattr(layer, "weights", None)
+            else layer
+        )
 
     try:
         with keras.saving.custom_object_scope(code):
             if isinstance(network, keras.Sequential | keras.Function):
-                return keras.models.clone_model(network, clone_function=clone_layer, recursive=True)
-            return clone_layer(network)
+                twin = keras.models.clone_model(network, clone_function=clone_layer, recursive=True)
+            else:
+                twin = clone_layer(network)
+        inputs = [keras.Input(shape) for shape in shapes]
+        twin(inputs[0] if len(inputs) == 1 else inputs)
+        twin.set_weights(network.get_weights())
     except Exception as error:
         raise InputError(
-            f"The network cannot be copied ({describe(error)[:200]}). Give it a get_config()."
+            f"The network cannot be copied ({describe(error)[:200]}). Give it a get_config(), "
+            "or give the agent a function that makes it."
         ) from error
+    return twin
 
 
 def _objects(node: Any) -> Iterator[dict[str, Any]]:

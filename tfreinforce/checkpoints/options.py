@@ -9,6 +9,7 @@ from tfreinforce.config import ARCHITECTURE, Options, overriding
 from tfreinforce.errors import InputError
 from tfreinforce.learning.learner import Learner
 from tfreinforce.learning.optimizers import unwrapped
+from tfreinforce.model.networks.custom import layers_of, make_network
 
 NETWORKS = ("network", "value_network")
 KERAS_OPTIONS = (*NETWORKS, "optimizer", "learning_rate")
@@ -73,7 +74,11 @@ def options_to_go_on(
 
 def copied_options(given: Mapping[str, Any], learner: Learner) -> dict[str, Any]:
     """The same, with Keras objects that share no weights with the learner's."""
-    copies = {name: cloned(network) for name, network in user_networks(learner).items()}
+    copies, shapes = {}, learner.policy.encoder.shapes
+    for name, network in user_networks(learner).items():
+        made = make_network(given[name], name, list(map(tuple, shapes)))
+        is_new = set(map(id, layers_of(made))).isdisjoint(map(id, layers_of(network)))
+        copies[name] = made if is_new else cloned(network, shapes)
     if not isinstance(optimizer := given.get("optimizer", ""), str):
         config = unwrapped(optimizer).get_config()
         config |= {"learning_rate": learner.own_rate} if given.get("decay_steps") else {}

@@ -37,7 +37,7 @@ class Lanes:
     mask: Maybe
 
     def __init__(self, count: int, interface: Interface, owned: Sequence[Any]) -> None:
-        self.count, self.interface, self._owned = count, interface, owned
+        self.count, self.interface, self.owned = count, interface, owned
         self.log_info: Sequence[str] = ()  # What an `Ending` takes from the info.
 
     def reset(self, seed: int | None = None, lanes: Sequence[int] | None = None) -> None:
@@ -60,7 +60,7 @@ class Lanes:
 
     def close(self) -> None:
         """Close the envs that were made for these lanes, but not one that the user gave."""
-        owned, self._owned = self._owned, ()
+        owned, self.owned = self.owned, ()
         for env in owned:
             close_env(env)
 

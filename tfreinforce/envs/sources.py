@@ -1,5 +1,6 @@
 """Whatever the user gave as `env`, behind one way of opening lanes on it."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -81,6 +82,20 @@ class EnvSource:
             return self
         description = self.description()
         return EnvSource(description) if description else self
+
+    def with_statistics_of(self, trained: AnyEnv) -> "EnvSource":
+        """The same factory, whose NormalizeObservation has and keeps that env's statistics."""
+
+        def make() -> AnyEnv:
+            env = self._make()
+            for layer, original in zip(all_layers(env), all_layers(trained), strict=False):
+                if isinstance(layer, OUTSIDE_STATISTICS):
+                    layer.obs_rms, layer.update_running_mean = original.obs_rms, False
+            return env
+
+        source = copy.copy(self)
+        source._make = make
+        return source
 
     def opener(self, whole_episodes: bool = False, copies: bool = False) -> Opener:
         """With `copies`, it leaves an env object alone, and is for sending to workers."""

@@ -17,9 +17,9 @@ class ObservationStatistics:
     that are still as they were made, and they stand still under a frozen network."""
 
     def __init__(self, policy: Policy, weights: WeightCache, baseline: Baseline) -> None:
-        self._policy, self._weights, self._baseline = policy, weights, baseline
-        self._body = policy.body.weights
-        self.initial_checksum: int | None = self._checksum()  # None once the question is settled.
+        self._policy, self._weights, self._body = policy, weights, policy.body.weights
+        stay_raw = policy.body.needs_raw_features() or baseline.needs_raw_features()
+        self.initial_checksum = None if stay_raw else self._checksum()  # None: they never begin.
 
     @contextmanager
     def updating(self, observations: Arrays) -> Iterator[bool]:
@@ -33,7 +33,7 @@ class ObservationStatistics:
             yield False
         elif self._weights.of(encoder.normalizer.count).any():
             yield True
-        elif not self._may_begin():
+        elif self.initial_checksum is None or self.initial_checksum != self._checksum():
             self.initial_checksum = None
             yield False
         elif not encoder.exceeds_clip(observations):
@@ -49,11 +49,6 @@ class ObservationStatistics:
 
     def _is_frozen(self) -> bool:
         return bool(self._body) and not any(weight.trainable for weight in self._body)
-
-    def _may_begin(self) -> bool:
-        if self.initial_checksum is None or self.initial_checksum != self._checksum():
-            return False
-        return not (self._policy.body.needs_raw_features() or self._baseline.needs_raw_features())
 
     def _checksum(self) -> int:
         """Of the weights whose effect depends on the observation."""

@@ -22,7 +22,7 @@ def evaluate_agent(
     task, own = trainer.task, trainer.task.source
     single = options.lanes == 1
     if env is None or (own and env is own.given):
-        source = task.sampler().source.stand_in()
+        source = task.sampler().evaluation_source()
         if source.given is not None and in_episode():
             raise InputError(
                 "evaluate() plays the agent's own env, which is in the middle of a remembered "

@@ -112,6 +112,12 @@ class Sampler:
         self.position = position.after(self.position if same_lanes else None)
         self._disturbed = self._lent = False
 
+    def evaluation_source(self) -> EnvSource:
+        collector = self._local.worker.collector if self._local else None
+        if self.source.normalizes_outside and collector and collector.lanes.owned:
+            return self.source.with_statistics_of(collector.lanes.owned[0])
+        return self.source.stand_in()
+
     def make_way(self, single: bool) -> None:
         """Before evaluation: an env object is about to be played, or `single` allows one env."""
         if self._plays_given():

@@ -101,7 +101,7 @@ class Trainer:
             warnings.warn(never_ended(cut, limit), stacklevel=4)
         elif self.episodes > episodes_before:
             warn_of_missing(options.log_info, progress.info)
-        elif not sampler.source.time_limit:
+        elif not self.episodes and not sampler.source.time_limit:
             warnings.warn(
                 "No episode ended, so there is no return to report. If the env never ends, wrap "
                 "it in gymnasium.wrappers.TimeLimit.",

@@ -24,7 +24,7 @@ class CustomBody(Body):
 
     def __init__(self, network: Any, option: str, shapes: list[Shape], extra: int) -> None:
         super().__init__()
-        self.network = _make_network(network, option, shapes)
+        self.network = make_network(network, option, shapes)
         inputs = [keras.Input(shape, dtype="float32") for shape in shapes]
         try:
             output = self.network(_one_or_all(inputs))
@@ -44,15 +44,10 @@ class CustomBody(Body):
         return tf.concat([flatten(tf.cast(output, tf.float32)), *extra], 1)
 
     def needs_raw_features(self) -> bool:
-        """True if it reads ids, scales its own inputs, or has been trained. Keras starts each
-        bias and scale at one value, so a vector of several values shows training."""
+        """True if it reads ids, scales its own inputs, or has been trained."""
         scaling = keras.layers.Discretization | keras.layers.Hashing | keras.layers.Normalization
-        if self.reads_ids() or any(isinstance(x, scaling) for x in layers_of(self.network)):
-            return True
-        recurrent = (keras.layers.LSTM, keras.layers.LSTMCell)  # Their biases start at 0 and 1.
-        values = 2 if any(isinstance(x, recurrent) for x in layers_of(self.network)) else 1
-        vectors = [weight.numpy() for weight in self.network.weights if len(weight.shape) == 1]
-        return any(len(np.unique(vector)) > values for vector in vectors)
+        layers = layers_of(self.network)
+        return self.reads_ids() or any(isinstance(x, scaling) or _is_trained(x) for x in layers)
 
     def weights_were_loaded(self) -> None:
         for layer in self._adapted_layers():
@@ -86,7 +81,22 @@ def layers_of(network: keras.layers.Layer) -> list[keras.layers.Layer]:
     return list(network._flatten_layers())
 
 
-def _make_network(network: Any, option: str, shapes: list[Shape]) -> keras.layers.Layer:
+def _is_trained(layer: Any) -> bool:
+    """A Keras initialiser keeps its seed, so it can make a kernel again. In other layers, each
+    bias and scale starts at one value; an LSTM's at two."""
+    if type(layer) in (keras.layers.Dense, keras.layers.Conv1D, keras.layers.Conv2D):
+        start = layer.kernel_initializer
+        if layer.built and isinstance(getattr(start, "seed", None), int):
+            kernel = layer.weights[0]
+            if not np.allclose(start(kernel.shape, kernel.dtype), kernel.numpy(), atol=1e-7):
+                return True
+    if len(layers_of(layer)) > 1 and not layer._trainable_variables:  # It only holds layers.
+        return False
+    values = 2 if isinstance(layer, keras.layers.LSTMCell) else 1
+    return any(len(np.unique(x.numpy())) > values for x in layer.weights if len(x.shape) == 1)
+
+
+def make_network(network: Any, option: str, shapes: list[Shape]) -> keras.layers.Layer:
     if isinstance(network, str):
         network = resolve(network)
     if callable(network) and not isinstance(network, keras.layers.Layer):
