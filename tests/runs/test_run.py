@@ -160,6 +160,12 @@ def test_resume_follows_an_edited_config(run):
     assert "recurrent is part of the stored" in command("resume", run, code=1)
 
 
+def test_an_id_that_only_a_script_registered_is_asked_for(run):
+    config = (run / "config.toml").read_text()
+    (run / "config.toml").write_text(config.replace("Pendulum-v1", "Pendulous-v1"))
+    assert all("--env" in command(name, run, code=1) for name in ("evaluate", "resume"))
+
+
 def test_a_run_that_has_passed_its_export_does_not_hand_that_out(run):
     agent = ReinforceAgent.load(run)
     agent.train(16)

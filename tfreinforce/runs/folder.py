@@ -73,7 +73,8 @@ class RunFolder:
         return any(entry.exists() for entry in work)
 
     def in_use(self) -> InputError:
-        advice = "Choose another folder" + ", or resume that run" * self.config.exists()
+        is_run = self.config.exists() or any(self.path.glob("seed-*/config.toml"))
+        advice = "Choose another folder" + ", or resume that run" * is_run
         return InputError(f"{self.path} already exists, and is never overwritten. {advice}.")
 
     def sweep(self) -> None:

@@ -17,7 +17,7 @@ from tfreinforce.errors import InputError
 from tfreinforce.presets import load_preset
 from tfreinforce.runs.config import RunConfig, RunSettings, check_names, layered, read_toml
 from tfreinforce.runs.folder import RunFolder
-from tfreinforce.runs.resuming import described_env
+from tfreinforce.runs.resuming import NAME_THE_ENV, described_env
 from tfreinforce.runs.summary import RunSummary, read_summary
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.system.process import usable_cores
@@ -150,6 +150,11 @@ def renamed(
         stored = dataclasses.replace(stored, id=env)
     elif env:
         stored = EnvDescription(env)
+    elif stored and ":" not in stored.id:  # A script may have registered it.
+        try:
+            stored.entry()
+        except InputError:
+            raise InputError(f"No env is registered as {stored.id}. {NAME_THE_ENV}.") from None
     return stored and dataclasses.replace(stored, args={**stored.args, **env_args})
 
 
