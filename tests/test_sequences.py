@@ -65,10 +65,7 @@ class Sequences(RuleBasedStateMachine):
     @rule(steps=st.integers(1, 100))
     def train(self, steps):
         before = self.env_steps()
-        try:
-            self.agent.train(steps, progress=False)
-        except InputError:
-            assert self.env is self.by_hand and self.observation is not None
+        self.agent.train(steps, progress=False)
         self.counted += self.env_steps() - before
 
     @rule()

@@ -205,3 +205,12 @@ def test_a_users_model_can_still_be_saved_and_copied():
     exported = tf.saved_model.load("mine")
     for each in (*copies, exported.serve):
         np.testing.assert_allclose(each(tf.ones((1, 2))), network(tf.ones((1, 2))), atol=1e-6)
+
+
+def test_two_agents_that_share_a_network_see_each_others_updates():
+    body = keras.Sequential([keras.Input((2,)), keras.layers.Dense(2)])
+    watching, learning = (make_agent(action_space=BOX, network=body) for _ in range(2))
+    learn_once(learning)
+    before = [watching.act(ZERO + 1, deterministic=True) for _ in range(2)][-1]
+    learn_once(learning)
+    assert watching.act(ZERO + 1, deterministic=True) != before

@@ -167,7 +167,6 @@ class Learner:
     def set_state(self, state: State) -> None:
         """Before the first update. A state with no `baseline` leaves that as it is."""
         restore_model(self.policy, state["policy"], "network")
-        self.weights.invalidate()
         self.steps, self.updates = state["steps"], state["updates"]
         self._statistics.initial_checksum = state["initial_checksum"]
         self._stored_optimizers = dict(state["optimizers"])

@@ -59,7 +59,7 @@ class Normalizer(keras.layers.Layer):
 class Encoder(keras.layers.Layer):
     """Gives a list of float32 features: one vector if any leaf is not an image, then images.
 
-    The vector is the Box values, normalised, followed by the choices, one-hot. Pictures are
+    The vector is the Box values, normalised, followed by the choices, one-hot. Images are
     scaled to [0, 1], with channels last. A space that is one Box keeps its shape.
     """
 

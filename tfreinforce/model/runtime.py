@@ -71,12 +71,14 @@ class VariableWatch:
 
     def settle(self) -> None:
         """Call just before reading them."""
-        self.is_stirred = not self._can_tell
-        if self._can_tell:
-            for variable in self._variables:
-                if variable.references() > self._unheld:
-                    self.is_stirred = True
-                    break
+        self.is_stirred = False  # First, so that a stir during the count is not lost.
+        if not self._can_tell or any(x.references() > self._unheld for x in self._variables):
+            self.is_stirred = True
+
+    def announce(self) -> None:
+        """Say that an own graph has changed them, also to any other agent that has them."""
+        for variable in self._variables if self._can_tell else ():
+            variable.stir()
 
     def reader(self) -> Callable[[], Sequence[tf.Tensor]]:
         """A function that reads them all in one op, where one each is 15 times slower."""
@@ -105,9 +107,12 @@ class _WatchedVariable(ResourceVariable):
         if _is_own.get():
             return self._own_handle
         handle = vars(self)["_handle"]
+        self.stir()
+        return handle
+
+    def stir(self) -> None:
         for watch in self.watches:
             watch.is_stirred = True
-        return handle
 
     def references(self) -> int:
         return sys.getrefcount(vars(self)["_handle"])

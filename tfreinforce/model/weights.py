@@ -54,11 +54,7 @@ class WeightCache:
             try:
                 yield
             finally:
-                self.invalidate()
-
-    def invalidate(self) -> None:
-        """Say that the package itself has changed the weights."""
-        self._arrays = None
+                self._watch.announce()
 
     def check_structure(self) -> None:
         if list(map(id, self._model.weights)) != list(map(id, self._variables)):

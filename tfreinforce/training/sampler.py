@@ -17,7 +17,7 @@ from tfreinforce.envs.inspection import fingerprint
 from tfreinforce.envs.lanes import EnvLanes
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.collector import share
+from tfreinforce.rollout.collector import Collector, share
 from tfreinforce.rollout.experience import combine
 from tfreinforce.rollout.position import Position
 from tfreinforce.spaces.interface import Interface
@@ -36,7 +36,7 @@ class Sampler:
         self._local: LocalPool | None = None
         self._pool: Pool | None = None  # While training.
         self._has_run = self._is_open = self._is_loaded = False
-        self._may_replay = True
+        self._may_replay = True  # Whether envs that are opened next go to `position`.
         self._disturbed = False  # Whether the envs have moved since `position`.
         self._lent = False  # Whether evaluation has played the env object since then.
         self._left_as: list[Any] = []  # That object's fingerprint when training last ended.
@@ -58,7 +58,7 @@ class Sampler:
             self.position = None
         self._has_run = True
         opener = self.source.opener(options.horizon is None, copies=bool(workers))
-        lanes, total = range(options.lanes), options.lanes
+        lanes = range(total := self.source.lanes or options.lanes)
         job = Job(opener, self._interface, lanes, total, options.horizon, limit, options.log_info)
         self._pool = self._start_workers(job, workers, ray) if workers else self._keep_local(job)
         # The one env that `lanes=1` allows may be wanted elsewhere as soon as training ends.
@@ -113,7 +113,7 @@ class Sampler:
         self._disturbed = self._lent = False
 
     def evaluation_source(self) -> EnvSource:
-        collector = self._local.worker.collector if self._local else None
+        collector = self._collector()
         if self.source.normalizes_outside and collector and collector.lanes.owned:
             return self.source.with_statistics_of(collector.lanes.owned[0])
         return self.source.stand_in()
@@ -134,7 +134,7 @@ class Sampler:
 
     def between_episodes(self, task: Callable[[], None] | None) -> bool:
         """If training plays the user's one env, have it run `task` when its episode ends."""
-        collector = self._local.worker.collector if self._local else None
+        collector = self._collector()
         if not (collector and self._plays_given()) or self.source.lanes:
             return False
         assert isinstance(collector.lanes, EnvLanes)
@@ -142,18 +142,21 @@ class Sampler:
         return True
 
     def close(self) -> None:
-        if self._local and self._local.worker.collector:
+        if self._local and self._collector():
             self._is_open = self._may_replay = False
             self._local.close()
 
+    def _collector(self) -> Collector | None:
+        """That of the envs which are open in this process."""
+        return self._local.worker.collector if self._local else None
+
     def _plays_given(self) -> bool:
-        is_here = self._local is not None and self._local.worker.collector is not None
-        return is_here and self.source.given is not None
+        return self._collector() is not None and self.source.given is not None
 
     def _restart(self) -> None:
         """End the open episodes. They were bootstrapped with the last batch, as if truncated."""
-        assert self._local is not None and self._local.worker.collector is not None
-        collector = self._local.worker.collector
+        collector = self._collector()
+        assert collector is not None
         lanes = collector.lanes
         if self._lent and isinstance(lanes, EnvLanes) and not lanes.ages().any():
             lanes.rewind(lanes.origins())  # None had begun, so they can begin as they would have.
@@ -177,7 +180,7 @@ class Sampler:
             from tfreinforce.workers.cluster import RayPool
 
             pool = RayPool(jobs, ray)
-        if self._local and self._local.worker.collector:
+        if self._local and self._collector():
             self._local.close()
             self._may_replay = True
         self._is_open = self._is_loaded = False
