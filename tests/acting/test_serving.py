@@ -84,7 +84,9 @@ def test_two_masks_both_hold_in_the_agent_and_its_export():
         }
 
 
-def test_the_process_is_left_as_it_was_found(capfd):
+def test_the_process_is_left_as_it_was_found(capfd, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+
     def state():
         handlers = [signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)]
         logs = logging.root.manager.disable, list(logging.root.handlers)

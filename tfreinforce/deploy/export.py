@@ -19,7 +19,7 @@ from tfreinforce.errors import ExportError, InputError, ReinforceError, describe
 from tfreinforce.model.policy import Policy
 from tfreinforce.spaces.layout import Arrays
 from tfreinforce.system.files import sync
-from tfreinforce.system.process import claim_tensorflow, native_logs_hidden
+from tfreinforce.system.process import claim_tensorflow, converting_quietly
 from tfreinforce.system.signals import uninterrupted
 from tfreinforce.training.trainer import Trainer
 
@@ -50,7 +50,7 @@ def export_policy(
         new = Path(staging, "new")
         try:
             # On the CPU, as the agent acts: a GPU's TF32 products are less exact than the check.
-            with native_logs_hidden(), tf.device("/CPU:0"):
+            with converting_quietly(), tf.device("/CPU:0"):
                 WRITERS[kind](Signatures(policy, weights, manifest), manifest, new)
                 masked = manifest.needs_mask or bool(policy.interface.mask_leaves)
                 verify(RUNTIMES[kind](new), trainer.engine.fixed_at(weights), policy, masked)

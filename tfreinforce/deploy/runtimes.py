@@ -13,7 +13,7 @@ from tfreinforce.deploy.manifest import FILE_NAME, IN_SAVEDMODEL, Manifest, read
 from tfreinforce.errors import require
 from tfreinforce.spaces.layout import Arrays, Maybe
 from tfreinforce.system.files import plain_path
-from tfreinforce.system.process import claim_tensorflow, native_logs_hidden
+from tfreinforce.system.process import claim_tensorflow, converting_quietly, native_logs_hidden
 
 
 class Runtime:
@@ -60,7 +60,7 @@ class SavedModelRuntime(Runtime):
         import tensorflow as tf
 
         claim_tensorflow()
-        with plain_path(path) as plain:
+        with converting_quietly(), plain_path(path) as plain:
             self._model, self._constant = tf.saved_model.load(plain), tf.constant
 
     def _greedy(self, inputs: Arrays) -> Arrays:

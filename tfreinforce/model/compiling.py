@@ -14,7 +14,7 @@ from tfreinforce.model.policy import Policy
 from tfreinforce.model.weights import WeightCache
 from tfreinforce.spaces.layout import Arrays, Maybe
 from tfreinforce.spaces.leaves import Leaf
-from tfreinforce.system.process import claim_tensorflow, native_logs_hidden
+from tfreinforce.system.process import claim_tensorflow, converting_quietly
 
 # LiteRT repacks weights that are inputs at every call, so TensorFlow is faster on large networks.
 # The choice goes by size and never by a timing, or seeded runs would not repeat.
@@ -40,7 +40,7 @@ def compile_policy(policy: Policy, weights: Arrays) -> Program:
     if sum(weight.size for weight in weights) > MAX_LITERT_WEIGHTS:
         return on_tensorflow
     try:
-        with native_logs_hidden():
+        with converting_quietly():
             content = tf.lite.TFLiteConverter([function]).convert()
         on_litert = Program("litert", content, names[:inputs], names[inputs:], outputs)
         built_in = not isinstance(policy.body, CustomBody)

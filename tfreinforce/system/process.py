@@ -1,10 +1,11 @@
 """The process that the package is a guest in: its environment, output, cores and forks."""
 
+import logging
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from tfreinforce.errors import TrainingError
 
@@ -43,6 +44,18 @@ def native_logs_hidden() -> Iterator[None]:
     finally:
         os.dup2(saved, 2)
         os.close(saved)
+
+
+@contextmanager
+def converting_quietly() -> Iterator[None]:
+    """Around TensorFlow's converters. Where logging is not yet configured, they would configure
+    it, and the user's own `basicConfig` would then do nothing."""
+    with ExitStack() as stack:
+        if not logging.root.handlers and logging.lastResort:
+            logging.root.addHandler(logging.lastResort)
+            stack.callback(logging.root.removeHandler, logging.lastResort)
+        stack.enter_context(native_logs_hidden())
+        yield
 
 
 def claim_tensorflow() -> None:
