@@ -99,7 +99,8 @@ def test_evaluation_plays_an_object_and_puts_its_generators_back():
 
     before = state()
     assert agent.evaluate(3).lengths == [7] * 3
-    assert (state(), env.unwrapped.steps, env.unwrapped.closed) == (before, 28, 0)
+    inner = env.unwrapped
+    assert (state(), inner.rows, inner.steps, inner.closed) == (before, 4, 28, 0)
 
 
 def test_evaluating_between_whole_episodes_changes_nothing():

@@ -39,6 +39,7 @@ class Lanes:
     def __init__(self, count: int, interface: Interface, owned: Sequence[Any]) -> None:
         self.count, self.interface, self.owned = count, interface, owned
         self.log_info: Sequence[str] = ()  # What an `Ending` takes from the info.
+        self.is_last_episode = False  # Its end then starts no other, where that can be helped.
 
     def reset(self, seed: int | None = None, lanes: Sequence[int] | None = None) -> None:
         """Start new episodes, in at least these lanes. Lane i gets `seed + i`."""
@@ -119,6 +120,8 @@ class EnvLanes(Lanes):
             if own:
                 own[lane] = self._own_reward(lane, reward, 0 if terminated else earlier)
             if terminated or truncated:
+                if self.is_last_episode:
+                    return Step(rewards, endings, idle, own)
                 if task := self.between_episodes:
                     self.between_episodes = None
                     task()

@@ -34,7 +34,7 @@ class Collector:
         """Each lane's quota of whole episodes, fixed so that short ones are not favoured.
 
         If one lasts `limit` steps, all that are open are cut, and play ends there. With `keep`
-        off, episodes are recorded, but not their steps.
+        off, episodes are recorded, but not their steps, and the lanes are of no further use.
         """
         experience = self._collect(act, limit, None, quotas.copy(), keep)
         self._states[:] = 0
@@ -91,6 +91,7 @@ class Collector:
         idle = None if quotas is None or quotas.all() else quotas == 0
         started = np.zeros(lanes.count, np.int64)
         time, deadline, played = 0, limit, False
+        lanes.is_last_episode = not keep and quotas is not None and quotas.sum() == 1
         while time < deadline or not played:
             observations, mask = lanes.observations, lanes.mask
             lanes.interface.require_mask(mask)
@@ -113,6 +114,7 @@ class Collector:
                 started[ended] = time
                 if not quotas.any():
                     break
+                lanes.is_last_episode = not keep and quotas.sum() == 1
                 idle = None if quotas.all() else quotas == 0
                 deadline = limit + started[quotas > 0].min()
         experience = buffer.experience(first_states, horizon, lanes.observations, cut=True)
