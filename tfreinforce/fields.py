@@ -131,7 +131,13 @@ def function(given: Any) -> Any:
 
 
 def or_word(word: str, read: Reader) -> Reader:
-    return lambda given: word if str(given).lower() == word else read(given)
+    def either(given: Any) -> Any:
+        try:
+            return word if str(given).lower() == word else read(given)
+        except ValueError as expected:
+            raise ValueError(f'{expected.args[0]}, or "{word}"') from None
+
+    return either
 
 
 def or_object(read: Reader) -> Reader:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 BLOCK_VALUES = 8192
+MAX_FIRST_VALUES = 2**20
 
 
 def derive_seed(seed: int, *purpose: str | int) -> int:
@@ -21,7 +22,7 @@ class Noise:
         """`rows` is how many will be needed, if that is known."""
         self._is_gumbel = is_gumbel
         self._generator = np.random.default_rng(seed)
-        self._draw(rows)
+        self._draw(rows if rows * len(is_gumbel) <= MAX_FIRST_VALUES else 0)
 
     def take(self, rows: int) -> np.ndarray:
         if self._used + rows > len(self._block):
