@@ -55,6 +55,7 @@ def test_a_factory_that_makes_another_env_is_followed():
     assert agent.train(1).update.mean_return < 0
 
 
+@pytest.mark.filterwarnings("ignore:No episode ended")
 def test_an_env_that_the_user_has_stepped_begins_a_new_episode():
     env = Ledger(length=100)
     agent = small(env)

@@ -15,12 +15,14 @@ STOP_SIGNALS = [
 def handling(numbers: Iterable[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
     """Give these signals a handler for the length of the block.
 
-    One that is ignored, as under `nohup`, or handled outside Python, is left as it is.
+    One that is handled outside Python is left as it is, and so is SIGHUP under `nohup`.
     """
     previous = {}
     if threading.current_thread() is threading.main_thread():  # Signals reach no other.
         for number in numbers:
-            if signal.getsignal(number) not in (None, signal.SIG_IGN):
+            earlier = signal.getsignal(number)
+            is_nohup = earlier == signal.SIG_IGN and number == getattr(signal, "SIGHUP", None)
+            if earlier is not None and not is_nohup:
                 previous[number] = signal.signal(number, handler)
     try:
         yield

@@ -98,14 +98,14 @@ class Trainer:
                 for callback in callbacks:
                     callback.end(failure)
         if cut:
-            warnings.warn(never_ended(cut, limit), stacklevel=4)
+            warnings.warn(never_ended(cut, limit), stacklevel=5)
         elif self.episodes > episodes_before:
             warn_of_missing(options.log_info, progress.info)
         elif not self.episodes and not sampler.source.time_limit:
             warnings.warn(
                 "No episode ended, so there is no return to report. If the env never ends, wrap "
                 "it in gymnasium.wrappers.TimeLimit.",
-                stacklevel=4,
+                stacklevel=5,
             )
         return progress
 
