@@ -87,11 +87,18 @@ def test_raw_observations_near_1000_mean_the_same_everywhere(tmp_path):
         assert [copy.act(x, deterministic=True) for x in observations] == expected
 
 
-def test_format_1_still_opens_whole():
+@pytest.mark.parametrize(
+    ("checkpoint", "export", "expected"),
+    [
+        ("checkpoint-format-1.npz", "export-format-1", "format-1.json"),
+        ("format-2/checkpoint.npz", "format-2/export", "format-2/expected.json"),
+    ],
+)
+def test_each_format_still_opens_whole(checkpoint, export, expected):
     fixtures = ROOT / "tests/fixtures"
-    agent = ReinforceAgent.load(fixtures / "checkpoint-format-1.npz")
-    then = json.loads((fixtures / "format-1.json").read_text())
-    exports = [load_policy(fixtures / f"export-format-1.{kind}") for kind in FORMATS]
+    agent = ReinforceAgent.load(fixtures / checkpoint)
+    then = json.loads((fixtures / expected).read_text())
+    exports = [load_policy(fixtures / f"{export}.{kind}") for kind in FORMATS]
     assert agent.steps == then["steps"]
     for observation, action, value in zip(
         *(then[k] for k in ("observations", "actions", "values")), strict=True
