@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import make_agent, weights
+from tfreinforce.model import recurrence
 from tfreinforce.model.distributions import ActionDistribution
 from tfreinforce.model.networks import chunks
 from tfreinforce.model.recurrence import Recurrence
@@ -38,8 +39,22 @@ def test_unrolling_is_stepping_whether_or_not_segments_share_rows(lengths):
         for _ in range(length):
             state = cell.call(inputs[None, len(expected)], tf.constant(state))
             expected.append(state[0])
-    unrolled = cell.unroll(tf.constant(inputs), tf.constant(lengths), tf.constant(states))
-    np.testing.assert_allclose(unrolled, expected, atol=1e-5)
+    for packed in (False, True):
+        with recurrence.packing(packed):
+            unrolled = cell.unroll(tf.constant(inputs), tf.constant(lengths), tf.constant(states))
+        np.testing.assert_allclose(unrolled, expected, atol=1e-5)
+
+
+def test_a_ragged_batch_gives_the_same_update_when_packed(monkeypatch):
+    agents, lengths = [], np.array([1] * 30 + [40])
+    for limit in (1000, recurrence.MAX_PADDING):
+        monkeypatch.setattr(recurrence, "MAX_PADDING", limit)
+        agents.append(make_agent(recurrent="gru", optimizer="sgd", learning_rate=1))
+        for step in range(lengths.sum()):
+            agents[-1].remember([np.sin(step), 1], step % 2, step % 3, step < 30)
+        agents[-1].learn()
+    assert recurrence.needs_packing(lengths)
+    np.testing.assert_allclose(*map(weights, agents), atol=1e-5)
 
 
 def test_images_in_chunks_give_the_same_update(monkeypatch):

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tfreinforce.model.compiling import leaf_specs
 from tfreinforce.model.policy import Policy
+from tfreinforce.model.recurrence import needs_packing
 from tfreinforce.model.runtime import call_flat, running_directly, tracing_own_graph
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.interface import Interface
@@ -30,6 +31,9 @@ class Batch(NamedTuple):
         if not experience.states.size:
             return cls(experience.observations, None, None)
         return cls(experience.observations, experience.lengths, experience.states)
+
+    def is_ragged(self) -> bool:
+        return self.lengths is not None and needs_packing(self.lengths)
 
     @classmethod
     def spec(cls, interface: Interface) -> "Batch":

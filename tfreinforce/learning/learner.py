@@ -26,6 +26,7 @@ from tfreinforce.model.networks import seeded
 from tfreinforce.model.networks.chunks import chunked, chunks_for
 from tfreinforce.model.networks.linear import tapping
 from tfreinforce.model.policy import Policy
+from tfreinforce.model.recurrence import packing
 from tfreinforce.model.weights import WeightCache, model_state, restore_model
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.system.process import claim_tensorflow
@@ -194,7 +195,7 @@ class Learner:
         decay: float,
         adding: bool,
     ) -> list[float]:
-        graph = self._graph(options, experience.masks is not None, len(advantages))
+        graph = self._graph(options, experience)
         rates = (self.own_rate, options.learning_rate, 0.0)
         rate = next(rate for rate in rates if isinstance(rate, float))
         scalars = np.array([experience.count, options.entropy_bonus, rate, decay, adding])
@@ -210,18 +211,19 @@ class Learner:
                 "Try a lower learning_rate, and keep the normalisation options on."
             ) from None
 
-    def _graph(self, options: Options, masked: bool, steps: int) -> Graph:
+    def _graph(self, options: Options, experience: Experience) -> Graph:
         """Traced once for each thing that changes its ops, which a batch's length rarely does."""
         optimizer, interface = self.optimizer(options), self.policy.interface
         trainable = tuple(weight.trainable for weight in optimizer.weights)
-        chunks = chunks_for(steps, self.policy.encoder.shapes)
-        key = (optimizer, trainable, masked, chunks, bool(options.entropy_bonus))
+        masked, ragged = experience.masks is not None, Batch.of(experience).is_ragged()
+        chunks = chunks_for(len(experience.rewards), self.policy.encoder.shapes)
+        key = (optimizer, trainable, masked, ragged, chunks, bool(options.entropy_bonus))
         if key not in self._graphs:
             optimizer.prepare()
             masks = tf.TensorSpec([None, interface.mask_size], tf.bool) if masked else None
             specs = (Batch.spec(interface), leaf_specs(interface.actions.leaves), masks, PER_STEP)
             step, small = partial(self._step, options), are_small(self.policy)
-            with chunked(chunks):
+            with chunked(chunks), packing(ragged):
                 self._graphs[key] = Graph(step, *specs, tf.TensorSpec([5]), small=small)
         return self._graphs[key]
 

@@ -1,9 +1,30 @@
 """A policy's memory: one step of a cell when acting, and whole segments when learning."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import keras
+import numpy as np
 import tensorflow as tf
 
-MAX_PADDING = 4  # Times the batch's steps.
+MAX_PADDING = 8  # Times the batch's steps.
+_is_packing: ContextVar[bool] = ContextVar("is_packing", default=False)
+
+
+def needs_packing(lengths: np.ndarray) -> bool:
+    """A row for each segment is quickest, but where most are short it is nearly all padding."""
+    return bool(len(lengths) * lengths.max() > MAX_PADDING * lengths.sum())
+
+
+@contextmanager
+def packing(is_packing: bool) -> Iterator[None]:
+    """Whether segments share rows, in the graph that is traced within the block."""
+    token = _is_packing.set(is_packing)
+    try:
+        yield
+    finally:
+        _is_packing.reset(token)
 
 
 class Recurrence(keras.layers.Layer):
@@ -28,13 +49,18 @@ class Recurrence(keras.layers.Layer):
 
     def unroll(self, inputs: tf.Tensor, lengths: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
         """The state after each step, [steps, state_size], for segments that start at `states`."""
-        steps, longest = tf.reduce_sum(lengths), tf.reduce_max(lengths)
-        starts, segments = tf.cumsum(lengths, exclusive=True), tf.range(tf.size(lengths))
-        # A row for each segment is quickest, but where most are short it would be nearly all
-        # padding. Then those that start within the same `longest` steps share a row.
-        row = tf.where(
-            tf.size(lengths) > MAX_PADDING * steps // longest, starts // longest, segments
-        )
+        if _is_packing.get():
+            return self._unroll_packed(inputs, lengths, states)
+        where = tf.where(tf.sequence_mask(lengths))[:, ::-1]  # (time, segment) of each step
+        shape = tf.cast([tf.reduce_max(lengths), tf.size(lengths), self._width], tf.int64)
+        padded = tf.scatter_nd(where, inputs, shape)
+        unrolled = tf.scan(lambda state, step: self.call(step, state), padded, states)
+        return tf.gather_nd(unrolled, where)
+
+    def _unroll_packed(self, inputs: tf.Tensor, lengths: tf.Tensor, states: tf.Tensor) -> tf.Tensor:
+        """Segments that start within the same stretch, as long as the longest, share a row."""
+        steps, starts = tf.reduce_sum(lengths), tf.cumsum(lengths, exclusive=True)
+        row = starts // tf.reduce_max(lengths)
         rows = row[-1] + 1
         first = tf.gather(tf.math.unsorted_segment_min(starts, row, rows), row)
         segment = tf.searchsorted(starts, tf.range(steps), side="right") - 1

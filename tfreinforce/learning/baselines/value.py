@@ -19,6 +19,7 @@ from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
 from tfreinforce.model.networks.chunks import chunked, chunks_for
 from tfreinforce.model.networks.linear import tapping
 from tfreinforce.model.policy import Policy, ValueNetwork
+from tfreinforce.model.recurrence import packing
 from tfreinforce.model.weights import model_state, restore_model
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.layout import Arrays
@@ -42,6 +43,7 @@ class ValueBaseline(Baseline):
         self._generator = np.random.default_rng(derive_seed(options.seed or 0, "minibatches"))
         self._thread = ThreadPoolExecutor(1, THREAD_PREFIX)
         self._fitting: Future[None] | None = None
+        self._predict_graphs: dict[bool, Graph] = {}
         self._fit_graphs: dict[tuple[int, ...], Graph] = {}
         self._inputs: list[tf.Tensor] = []  # The network's, for the batch last predicted.
 
@@ -49,7 +51,8 @@ class ValueBaseline(Baseline):
         self.wait()
         ends = (np.cumsum(experience.lengths) - 1)[experience.continues]
         batch, steps = Batch.of(experience), len(experience.rewards)
-        outputs, self._inputs = self._predict_graph(batch, experience.next_observations, ends)
+        graph = self._predict_graph(batch.is_ragged())
+        outputs, self._inputs = graph(batch, experience.next_observations, ends)
         values = self._unscale(outputs.numpy())
         return Prediction(values[:steps], values[steps:])
 
@@ -105,11 +108,14 @@ class ValueBaseline(Baseline):
         name, rate = self._optimizer_name, self._options.value_learning_rate
         return make_optimizer(self.network, name, rate, True, self._stored_optimizers.get(name))
 
-    @cached_property
-    def _predict_graph(self) -> Graph:
-        batch, rows = Batch.spec(self._policy.interface), tf.TensorSpec([None], tf.int32)
-        small = are_small(self._policy, self.network)
-        return Graph(self._predict, batch, batch.observations, rows, small=small)
+    def _predict_graph(self, ragged: bool) -> Graph:
+        if ragged not in self._predict_graphs:
+            batch, rows = Batch.spec(self._policy.interface), tf.TensorSpec([None], tf.int32)
+            small = are_small(self._policy, self.network)
+            with packing(ragged):
+                graph = Graph(self._predict, batch, batch.observations, rows, small=small)
+            self._predict_graphs[ragged] = graph
+        return self._predict_graphs[ragged]
 
     def _fit_graph(self, size: int) -> Graph:
         """For minibatches of that size."""
