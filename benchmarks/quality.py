@@ -65,9 +65,11 @@ def spaces() -> Rows:
 
 
 def fine_tuning() -> Rows:
-    runs = each(lambda seed: ours("inventory", seed, script="tasks.py"), seeds(5))
+    runs = each(lambda seed: ours("inventory", seed, script="tasks.py"), seeds(10))
     for name in ("unchanged", "fine-tuned", "from scratch"):
         yield f"daily cost, {name}", spread([run[name] for run in runs], statistics.fmean), "", ""
+    wins = sum(run["fine-tuned"] < run["from scratch"] for run in runs)
+    yield "seeds where fine-tuning wins", f"{wins} of {len(runs)}", "", ""
 
 
 SUITES = {
