@@ -24,13 +24,13 @@ from tfreinforce.fields import (
 # These decide what a network's weights mean, so a stored agent cannot take other values.
 ARCHITECTURE = (
     *("hidden_sizes", "recurrent", "normalize_observations", "value_activation", "initial_std"),
-    *("network", "value_network"),
+    *("activation", "layer_norm", "value_hidden_sizes", "network", "value_network"),
 )
 
 
 @dataclass(frozen=True)
 class Options(Checked):
-    """Every option, with the value in use. The defaults here are the hand-written loop's."""
+    """Every option, with the value in use. Each loop has defaults of its own over these."""
 
     seed: int | None = setting(
         None, optional(whole(0)), "Seed for weights, actions and envs; drawn at random if unset."
@@ -68,9 +68,13 @@ class Options(Checked):
     decay_steps: int | str | None = setting(
         None,
         optional(or_word("auto", whole(1))),
-        "Env steps over which step sizes fall linearly; auto fits any budget; never if unset.",
+        "Env steps over which step sizes fall linearly; auto needs no budget; never if unset.",
     )
-    entropy_bonus: float = setting(0.003, number(0), "Weight of the reward for staying random.")
+    entropy_bonus: float | str = setting(
+        0.003,
+        or_word("auto", number(0)),
+        "Weight of the reward for staying random; auto keeps choices from settling too early.",
+    )
     extra_loss: Any = setting(
         None,
         optional(function),
@@ -90,17 +94,26 @@ class Options(Checked):
         "The lambda of the value baseline's targets; gae_lambda if unset.",
     )
     value_activation: str = setting(
-        "tanh", one_of("tanh", "relu"), "Of the built-in value network's layers: tanh or relu."
+        "relu", one_of("tanh", "relu"), "Of the built-in value network's layers: tanh or relu."
     )
     value_optimizer: str = setting("kfac", text, "The name of the value baseline's optimiser.")
     value_learning_rate: float = setting(2e-3, number(0), "The value baseline's step size.")
     hidden_sizes: tuple[int, ...] = setting(
-        (64, 64), sizes, "Widths of the built-in networks' layers."
+        (64, 64), sizes, "Widths of the built-in policy's layers."
     )
-    initial_std: float = setting(
-        0.6,
-        number(0.01, 10),
-        "Deviation of Box actions at the start, as a share of half their range.",
+    value_hidden_sizes: tuple[int, ...] | None = setting(
+        None, optional(sizes), "The value network's; hidden_sizes, but 128 or more, if unset."
+    )
+    activation: str = setting(
+        "relu", one_of("tanh", "relu"), "Of the built-in policy's layers: tanh or relu."
+    )
+    layer_norm: bool = setting(
+        True, switch, "Normalise each dense layer of the built-in networks before its activation."
+    )
+    initial_std: float | str = setting(
+        "auto",
+        or_word("auto", number(0.01, 10)),
+        "Deviation of Box actions at the start, in half their range; auto is less for many.",
     )
     recurrent: str | None = setting(
         None, optional(one_of("gru", "lstm")), "Give the policy a memory: gru or lstm."
@@ -154,7 +167,7 @@ class AgentOptions(TypedDict, total=False):
     optimizer: Any
     learning_rate: Any
     decay_steps: int | Literal["auto"] | None
-    entropy_bonus: float
+    entropy_bonus: float | Literal["auto"]
     extra_loss: Callable[[Any, Any, Any], Any] | None
     max_gradient_norm: float | None
     normalize_observations: bool
@@ -164,8 +177,11 @@ class AgentOptions(TypedDict, total=False):
     value_activation: Literal["tanh", "relu"]
     value_optimizer: str
     value_learning_rate: float
+    value_hidden_sizes: Sequence[int] | None
     hidden_sizes: Sequence[int]
-    initial_std: float
+    activation: Literal["tanh", "relu"]
+    layer_norm: bool
+    initial_std: float | Literal["auto"]
     recurrent: Literal["gru", "lstm"] | None
     network: Any
     value_network: Any

@@ -18,7 +18,7 @@ from tfreinforce.checkpoints.migrations import MIGRATIONS
 from tfreinforce.errors import DamagedFileError, InputError, describe
 from tfreinforce.system.files import atomic_write
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 ARRAY = "$array"  # In the manifest, {ARRAY: name} stands for the member name.npy.
 State = dict[str, Any]

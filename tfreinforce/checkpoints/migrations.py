@@ -96,4 +96,44 @@ def _is_kfac_state(variables: list[np.ndarray]) -> bool:
     return layers > 0 and not rest and shapes[: 2 * layers] == moments and shapes[-2:] == [(), ()]
 
 
-MIGRATIONS: dict[int, Callable[[State, Arrays], State]] = {1: from_format_1}
+def from_format_2(old: State, arrays: Arrays) -> State:
+    """Its built-in networks have no LayerNorm, its unset options had other defaults, and its
+    K-FAC state is one list, for the dense layers up to 384 wide."""
+    options = with_plain_networks(old["options"])
+    given = [name for name in options if old["updates"] or name in old["given"]]
+    if isinstance(options["optimizer"], dict) and "learning_rate" in given:
+        given.remove("learning_rate")
+    baseline = old["baseline"]
+    if "network" in baseline:
+        baseline = _with_kfac_layers(baseline, baseline["network"]["weights"])
+    state = _with_kfac_layers(old, old["policy"]["weights"])
+    return state | {"options": options, "given": given, "baseline": baseline}
+
+
+def with_plain_networks(options: State) -> State:
+    """Options from before format 3, with those added that describe their networks."""
+    widths = options.get("hidden_sizes", [64, 64])
+    plain = {"activation": "tanh", "value_activation": "tanh", "layer_norm": False}
+    return {**plain, "value_hidden_sizes": widths, "value_lambda": None, **options}
+
+
+def _with_kfac_layers(owner: State, weights: list[np.ndarray]) -> State:
+    """Adam's averages for the other weights are left behind: K-FAC steps those now."""
+    if "kfac" not in owner["optimizers"]:
+        return owner
+    old = owner["optimizers"]["kfac"]
+    variables, place = old["curvature"], len(weights)
+    count, layers = len(variables) // 3, {}
+    for index in reversed(range(count)):  # From the head down, each is a kernel and its bias.
+        moments, velocity = variables[2 * index : 2 * index + 2], variables[2 * count + index]
+        shapes = [velocity[1:].shape, velocity[0].shape]
+        while [x.shape for x in weights[place : place + 2]] != shapes:
+            place = range(place)[-1]  # Raises if there is none.
+        inverses = list(map(np.zeros_like, moments))  # Which has them computed.
+        layers[str(place)] = [*moments, *inverses, variables[-2], velocity]
+        place -= 1
+    kfac = {"groups": [], "layers": layers, "totals": variables[-2:]}
+    return owner | {"optimizers": owner["optimizers"] | {"kfac": kfac}}
+
+
+MIGRATIONS: dict[int, Callable[[State, Arrays], State]] = {1: from_format_1, 2: from_format_2}

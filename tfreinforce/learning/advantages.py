@@ -10,7 +10,8 @@ from tfreinforce.config import Options
 from tfreinforce.learning import returns
 from tfreinforce.rollout.experience import Experience, unknown_outcome
 
-REMEMBERED_BATCHES = 300
+MIN_BATCHES, MAX_BATCHES = 5, 300  # That running moments remember.
+SCALE_STEPS = 5000  # That the advantages' scale remembers, within those bounds.
 MAX_SURPRISE = 30  # The largest root mean square that scaled advantages can have.
 
 
@@ -22,8 +23,10 @@ class RunningMoments:
     variance: float = 0.0
     steps: float = 0.0
 
-    def add(self, values: np.ndarray) -> None:
-        self.steps = self.steps * (1 - 1 / REMEMBERED_BATCHES) + len(values)
+    def add(self, values: np.ndarray, memory: float = math.inf) -> None:
+        """`memory` is in steps."""
+        batches = min(max(memory / len(values), MIN_BATCHES), MAX_BATCHES)
+        self.steps = self.steps * (1 - 1 / batches) + len(values)
         share, shift = len(values) / self.steps, float(values.mean()) - self.mean
         earlier = self.variance + share * shift**2
         self.variance = (1 - share) * earlier + share * float(values.var())

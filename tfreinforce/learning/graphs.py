@@ -73,6 +73,17 @@ class Graph:
             return call_flat(self._function, tensors + self._captured)
 
 
+def when(condition: tf.Tensor, action: Callable[[], object]) -> None:
+    """In place of tf.cond, which in a graph that runs directly waits for a thread of the pool,
+    and so for ever on one core."""
+
+    def once(_: tf.Tensor) -> list[bool]:
+        action()
+        return [False]
+
+    tf.while_loop(tf.identity, once, [condition])
+
+
 def are_small(policy: Policy, *others: keras.Model) -> bool:
     """Whether these networks' ops are too light to gain from threads or a GPU."""
     models = (policy, *others)

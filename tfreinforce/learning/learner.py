@@ -13,10 +13,10 @@ from gymnasium import spaces
 from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import Options
 from tfreinforce.errors import NotFiniteError
-from tfreinforce.learning.advantages import RunningMoments, credit, scaled
+from tfreinforce.learning.advantages import SCALE_STEPS, RunningMoments, credit, scaled
 from tfreinforce.learning.baselines import BASELINES
 from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small
-from tfreinforce.learning.losses import extra_loss, policy_loss, regularization
+from tfreinforce.learning.losses import entropy_reward, extra_loss, policy_loss, regularization
 from tfreinforce.learning.optimizers import make_optimizer, optimizer_name, own_rate
 from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
 from tfreinforce.learning.schedule import decay_at
@@ -24,7 +24,7 @@ from tfreinforce.learning.statistics import ObservationStatistics
 from tfreinforce.model.compiling import leaf_specs
 from tfreinforce.model.networks import seeded
 from tfreinforce.model.networks.chunks import chunked, chunks_for
-from tfreinforce.model.networks.linear import tapping
+from tfreinforce.model.networks.taps import tapping
 from tfreinforce.model.policy import Policy
 from tfreinforce.model.recurrence import packing
 from tfreinforce.model.weights import WeightCache, model_state, restore_model
@@ -71,18 +71,13 @@ class Learner:
         self._stored_optimizers: dict[str, State] = {}
         self._graphs: dict[tuple[Any, ...], Graph] = {}
 
-    def update(
-        self, experience: Experience, options: Options, budget: int | None = None
-    ) -> UpdateStats:
-        """Learn from a batch. If the gradient is not finite, this raises and changes nothing.
-
-        `budget` is the step at which training will end, if that is known.
-        """
+    def update(self, experience: Experience, options: Options) -> UpdateStats:
+        """Learn from a batch. If the gradient is not finite, this raises and changes nothing."""
         claim_tensorflow()
         if options.network is not None:
             self.weights.check_structure()
         self.weights.get()  # Names a weight that is not finite.
-        decay = decay_at(self.steps, options.decay_steps, budget)
+        decay = decay_at(self.steps, options.decay_steps)
         with self.weights.changing(), self._statistics.updating(experience.observations) as adding:
             expected = self.baseline.predict(experience, options)
             returns = targets = credit(experience, options, options.gae_lambda, expected)
@@ -93,10 +88,10 @@ class Learner:
 
         if options.value_lambda is not None:
             targets = credit(experience, options, options.value_lambda, expected)
-        self._advantages.add(advantages)
+        self._advantages.add(advantages, SCALE_STEPS)
         self.steps += len(returns)
         self.updates += 1
-        self.baseline.fit(experience, targets, decay)
+        self.baseline.fit(experience, targets, options.value_learning_rate * decay)
 
         episodes, variance, errors = experience.episodes, targets.var(), targets - expected.values
         return UpdateStats(
@@ -122,15 +117,15 @@ class Learner:
     ) -> tf.Tensor:
         """The gradient step, as a graph. Gives the loss, entropy, KL and gradient norm."""
         policy, optimizer = self.policy, self.optimizer(options)
-        count, entropy_bonus, learning_rate, decay, adding = tf.unstack(scalars)
+        count, learning_rate, decay, youth, adding = tf.unstack(scalars)
         with optimizer.tape(persistent=True) as tape:
-            with tapping() as taps:
+            with tapping(optimizer.affines) as taps:
                 outputs, _ = policy.step(batch.observations, batch.states, batch.lengths)
             pi = policy.distribution(outputs, masks)
-            log_probs, entropy = pi.log_prob(actions), tf.reduce_sum(pi.entropy())
+            log_probs = pi.log_prob(actions)
             loss = policy_loss(log_probs, advantages, count) + regularization(policy)
             if options.entropy_bonus:
-                loss -= entropy_bonus * entropy / count
+                loss -= entropy_reward(pi, options.entropy_bonus, youth) / count
             if options.extra_loss:
                 loss += extra_loss(options.extra_loss, policy, batch, actions, pi, count)
         gradients, norm = _clipped(optimizer.gradients(tape, loss), options.max_gradient_norm)
@@ -138,10 +133,11 @@ class Learner:
         steps = tf.cast(tf.size(advantages), tf.float32)
         with tf.control_dependencies([tf.debugging.check_numerics(norm + loss, "gradient")]):
             curvature = optimizer.observe(tape, taps, log_probs)
-            optimizer.step(gradients, curvature, StepSize(learning_rate, decay, count / steps))
-            kl = self._divergence(batch, masks, outputs)
+            size = StepSize(learning_rate, decay, count / steps)
+            divergence = partial(self._divergence, batch, masks, outputs)
+            kl = optimizer.measured_step(gradients, curvature, size, divergence)
             policy.encoder.update(batch.observations, adding)  # Fixed until now, as when acting.
-        return tf.stack([loss, entropy / steps, kl, norm])
+        return tf.stack([loss, tf.reduce_mean(pi.entropy()), kl, norm])
 
     def optimizer(self, options: Options) -> Optimizer:
         """The policy's optimiser for these options, made on first use."""
@@ -198,7 +194,7 @@ class Learner:
         graph = self._graph(options, experience)
         rates = (self.own_rate, options.learning_rate, 0.0)
         rate = next(rate for rate in rates if isinstance(rate, float))
-        scalars = np.array([experience.count, options.entropy_bonus, rate, decay, adding])
+        scalars = np.array([experience.count, rate, decay, decay_at(self.steps, "auto"), adding])
         arguments = (experience.actions, experience.masks, advantages, scalars)
         try:
             with np.errstate(over="ignore"):  # Too large for float32: the graph will say so.
@@ -217,7 +213,7 @@ class Learner:
         trainable = tuple(weight.trainable for weight in optimizer.weights)
         masked, ragged = experience.masks is not None, Batch.of(experience).is_ragged()
         chunks = chunks_for(len(experience.rewards), self.policy.encoder.shapes)
-        key = (optimizer, trainable, masked, ragged, chunks, bool(options.entropy_bonus))
+        key = (optimizer, trainable, masked, ragged, chunks, options.entropy_bonus)
         if key not in self._graphs:
             optimizer.prepare()
             masks = tf.TensorSpec([None, interface.mask_size], tf.bool) if masked else None

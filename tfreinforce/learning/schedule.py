@@ -1,15 +1,17 @@
 """How step sizes fall as training goes on."""
 
 MIN_DECAY = 0.05  # Step sizes stay at this share after `decay_steps`, so a longer run still learns.
-# "auto" cannot know whether more training will follow, so it leaves enough for any that does.
-AUTO_MIN_DECAY = 0.25
-AUTO_MIN_STEPS = 1_000_000
+AUTO_STEPS = 20_000
 
 
-def decay_at(steps: int, decay_steps: int | str | None, budget: int | None) -> float:
-    """The share of its step size that an update uses after `steps` env steps."""
+def decay_at(steps: int, decay_steps: int | str | None) -> float:
+    """The share of its step size that an update uses after `steps` env steps.
+
+    "auto" is the 1/√t of stochastic approximation. It needs no budget, so it makes no difference
+    how training is split into calls.
+    """
     if decay_steps is None:
         return 1.0
     if isinstance(decay_steps, int):
         return max(MIN_DECAY, 1 - steps / decay_steps)
-    return max(AUTO_MIN_DECAY, 1 - steps / max(AUTO_MIN_STEPS, budget or 0))
+    return max(MIN_DECAY, (1 + steps / AUTO_STEPS) ** -0.5)

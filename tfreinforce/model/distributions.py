@@ -15,6 +15,7 @@ from tfreinforce.spaces.leaves import FLOAT32_MAX, BoxLeaf, ChoiceLeaf
 
 FORBIDDEN = -1e9  # A logit. With −inf, entropy and gradients would be NaN.
 MIN_STD = 1e-3  # Of half the range: below it, rounding an action would change its density.
+NOISE_LENGTH, MIN_AUTO_STD = 0.8, 0.25
 MAX_RANGE = 1e9  # Wider bounds stand for "none", and say nothing about the scale.
 
 
@@ -180,6 +181,18 @@ class ActionDistribution:
     def entropy(self) -> tf.Tensor:
         return _total([each.entropy() for each in self._elements()])
 
+    def spread_of_choices(self) -> list[tf.Tensor]:
+        """Their entropy, the most that their masks allow, and the mean log-probability of the
+        allowed options. Each is summed over the choices and the batch."""
+        rows = [tf.zeros(3)]
+        for each in (x for x in self._elements() if isinstance(x, tfd.Categorical)):
+            allowed = tf.cast(each.logits > FORBIDDEN / 2, tf.float32)
+            options = tf.maximum(tf.reduce_sum(allowed, -1), 1)
+            log_probs = tf.reduce_sum(allowed * tf.nn.log_softmax(each.logits), -1)
+            terms = (each.entropy(), tf.math.log(options), log_probs / options)
+            rows.append(tf.stack(list(map(tf.reduce_sum, terms))))
+        return list(tf.unstack(tf.add_n(rows)))
+
     def kl_divergence(self, other: "ActionDistribution") -> tf.Tensor:
         pairs = zip(self._elements(), other._elements(), strict=True)
         return _total([a.kl_divergence(b) for a, b in pairs])
@@ -193,8 +206,11 @@ class ActionDistribution:
         return [each for part in self.parts for each in part.elements()]
 
 
-def raw_std(std: float) -> float:
-    """The network output that gives this standard deviation."""
+def raw_std(std: float | str, elements: int) -> float:
+    """The network output that gives this standard deviation. With "auto", the noise has about
+    the same length however many `elements` share it: many at full noise only flail."""
+    if isinstance(std, str):
+        std = max(NOISE_LENGTH / elements**0.5, MIN_AUTO_STD)
     return float(np.log(np.expm1(std - MIN_STD)))
 
 

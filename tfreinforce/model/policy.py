@@ -12,10 +12,12 @@ from tfreinforce.model.distributions import ActionDistribution, raw_std
 from tfreinforce.model.features import Encoder, flatten
 from tfreinforce.model.networks import make_body
 from tfreinforce.model.networks.linear import Linear
+from tfreinforce.model.networks.taps import Affine
 from tfreinforce.model.recurrence import Recurrence
 from tfreinforce.spaces.interface import Interface
 
 Tensors = Sequence[tf.Tensor]
+MIN_VALUE_WIDTH = 128  # A value is harder to fit than a policy, and is not run when acting.
 STD_INPUT = 4.0  # Under Adam, a lone weight would move far more slowly than the means do.
 
 
@@ -28,7 +30,14 @@ class Policy(keras.Model):
         super().__init__(name="policy", dtype="float32", autocast=False)
         self.interface = interface = Interface(observation_space, action_space)
         self.encoder = Encoder(interface.observations, options.normalize_observations)
-        self.body = make_body(options.network, "network", self.encoder, options.hidden_sizes)
+        self.body = make_body(
+            options.network,
+            "network",
+            self.encoder,
+            options.hidden_sizes,
+            options.activation,
+            options.layer_norm,
+        )
         width = self.body.width
         self.recurrence = Recurrence(options.recurrent, width) if options.recurrent else None
         if self.recurrence:
@@ -36,7 +45,7 @@ class Policy(keras.Model):
         self.head = Linear(width, interface.noise_size, gain=0.01)  # Starts near uniform.
         # The standard deviation does not depend on the observation: it reads a constant column.
         stds = interface.noise_size - interface.mask_size
-        self.std_head = Linear(1, stds, 0, raw_std(options.initial_std)) if stds else None
+        self.std_head = Linear(1, stds, 0, raw_std(options.initial_std, stds)) if stds else None
         self.built = True
 
     def call(self, observations: Any, state: tf.Tensor | None = None) -> tf.Tensor:
@@ -66,9 +75,10 @@ class Policy(keras.Model):
             outputs = tf.concat([outputs, self.std_head.call(constant)], 1)
         return outputs, state if self.recurrence else None
 
-    def linears(self) -> list[Linear]:
-        """The layers that K-FAC may step."""
-        return [*self.body.linears, self.head, *([self.std_head] if self.std_head else [])]
+    def affines(self) -> list[Affine]:
+        """The products that K-FAC may step."""
+        heads = [head.affine() for head in (self.head, self.std_head) if head]
+        return self.body.affines() + (self.recurrence.affines() if self.recurrence else []) + heads
 
     def allowed(self, observations: Tensors, mask: tf.Tensor | None) -> tf.Tensor | None:
         """What both `mask` and the observations' own allow, as `Interface.read_mask` in a graph."""
@@ -104,13 +114,16 @@ class ValueNetwork(keras.Model):
 
     def __init__(self, policy: Policy, options: Options) -> None:
         super().__init__(name="value", dtype="float32")
-        self._features = len(policy.encoder.shapes)
+        self._features, sizes = len(policy.encoder.shapes), options.value_hidden_sizes
+        if sizes is None:
+            sizes = tuple(max(width, MIN_VALUE_WIDTH) for width in options.hidden_sizes)
         self.body = make_body(
             options.value_network,
             "value_network",
             policy.encoder,
-            options.hidden_sizes,
+            sizes,
             options.value_activation,
+            options.layer_norm,
             extra=policy.interface.state_size,
         )
         self.head = Linear(self.body.width, 1, gain=0)
@@ -120,5 +133,5 @@ class ValueNetwork(keras.Model):
         hidden = self.body.call(inputs[: self._features], inputs[self._features :])
         return tf.reshape(self.head.call(hidden), [-1])
 
-    def linears(self) -> list[Linear]:
-        return [*self.body.linears, self.head]
+    def affines(self) -> list[Affine]:
+        return [*self.body.affines(), self.head.affine()]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import filelock
 
+from tfreinforce.checkpoints.migrations import with_plain_networks
 from tfreinforce.errors import InputError
 from tfreinforce.runs.config import RunConfig, read_toml, write_toml
 
@@ -37,7 +38,10 @@ class RunFolder:
     def read_config(self) -> RunConfig:
         if not self.config.is_file():
             raise InputError(f"{self.path} is not a run's folder: it has no config.toml.")
-        return RunConfig.of(read_toml(self.config))
+        values = read_toml(self.config)
+        if self.has_begun() and not values.keys() & {"activation", "layer_norm"}:
+            values = with_plain_networks(values)  # It is older than those options.
+        return RunConfig.of(values)
 
     def write_config(self, config: RunConfig) -> None:
         write_toml(self.config, config.as_dict())

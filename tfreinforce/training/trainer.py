@@ -142,7 +142,7 @@ class Trainer:
             experience, position = sampler.collect(self.engine.program, played, seed)
             cut += sum(episode.cut for episode in experience.episodes)
             with uninterrupted():
-                stats = learner.update(experience, options, rules.steps)
+                stats = learner.update(experience, options)
                 learner.policy.interface.needs_mask |= experience.masks is not None
                 sampler.advance(position)
                 self.count(experience.episodes, played)

@@ -19,8 +19,9 @@ class Baseline:
         """A step's value must not depend on its action, or the gradient is biased."""
         return Prediction(np.zeros(len(experience.rewards)))
 
-    def fit(self, experience: Experience, returns: np.ndarray, decay: float) -> None:
-        """Learn from the batch last predicted. This may go on in the background until `wait`."""
+    def fit(self, experience: Experience, returns: np.ndarray, rate: float) -> None:
+        """Learn from the batch last predicted, at this learning rate. That may go on in the
+        background until `wait`."""
 
     def wait(self) -> None:
         pass

@@ -24,7 +24,7 @@ class MeanBaseline(Baseline):
         means = means_of_others(own, np.array(self._earlier))
         return Prediction(np.repeat(means, experience.lengths))
 
-    def fit(self, experience: Experience, returns: np.ndarray, decay: float) -> None:
+    def fit(self, experience: Experience, returns: np.ndarray, rate: float) -> None:
         self._earlier += returns[first_steps(experience.lengths)].tolist()
         del self._earlier[:-REMEMBERED_EPISODES]
 

@@ -17,9 +17,9 @@ from tfreinforce.learning.losses import regularization, value_loss
 from tfreinforce.learning.optimizers import make_optimizer, optimizer_name
 from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
 from tfreinforce.model.networks.chunks import chunked, chunks_for
-from tfreinforce.model.networks.linear import tapping
+from tfreinforce.model.networks.taps import tapping
 from tfreinforce.model.policy import Policy, ValueNetwork
-from tfreinforce.model.recurrence import packing
+from tfreinforce.model.recurrence import packing, states_before
 from tfreinforce.model.weights import model_state, restore_model
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.layout import Arrays
@@ -63,7 +63,7 @@ class ValueBaseline(Baseline):
         outputs = self.network.call(features + ([tf.constant(state)] if state.size else []))
         return self._unscale(outputs.numpy())
 
-    def fit(self, experience: Experience, returns: np.ndarray, decay: float) -> None:
+    def fit(self, experience: Experience, returns: np.ndarray, rate: float) -> None:
         """The value steps start on another thread, to run beside the next batch's collection."""
         self._moments.add(returns)
         inputs, self._inputs, count = self._inputs, [], len(returns)
@@ -72,7 +72,7 @@ class ValueBaseline(Baseline):
         size = max(min(count, MIN_MINIBATCH), count // self._steps)
         rows = np.resize(self._generator.permutation(count), (self._steps, size))
         targets = (returns - self._moments.mean) / (self._moments.std or 1)
-        self._fitting = self._thread.submit(self._fit_graph(size), inputs, targets, rows, decay)
+        self._fitting = self._thread.submit(self._fit_graph(size), inputs, targets, rows, rate)
         if self._options.value_network is not None:  # Its user may read it at any moment.
             self.wait()
 
@@ -127,10 +127,10 @@ class ValueBaseline(Baseline):
             inputs = [tf.TensorSpec([None, *shape]) for shape in shapes]
             if state_size := self._policy.interface.state_size:
                 inputs.append(tf.TensorSpec([None, state_size]))
-            rows, decay = tf.TensorSpec([self._steps, None], tf.int32), tf.TensorSpec([])
+            rows, rate = tf.TensorSpec([self._steps, None], tf.int32), tf.TensorSpec([])
             small = are_small(self._policy, self.network)
             with chunked(chunks):
-                self._fit_graphs[key] = Graph(self._fit, inputs, PER_STEP, rows, decay, small=small)
+                self._fit_graphs[key] = Graph(self._fit, inputs, PER_STEP, rows, rate, small=small)
         return self._fit_graphs[key]
 
     def _unscale(self, outputs: np.ndarray) -> np.ndarray:
@@ -146,17 +146,15 @@ class ValueBaseline(Baseline):
         inputs = self._policy.encoder.call([tf.concat(pair, 0) for pair in pairs])
         if batch.states is not None:  # Each observation goes with the state before it.
             _, after = self._policy.step(batch.observations, batch.states, batch.lengths)
-            starts = tf.cumsum(batch.lengths, exclusive=True)[:, None]
-            before = tf.tensor_scatter_nd_update(tf.roll(after, 1, 0), starts, batch.states)
+            before = states_before(after, batch.lengths, batch.states)
             inputs.append(tf.concat([before, tf.gather(after, ends)], 0))
         return self.network.call(inputs), inputs
 
     def _fit(
-        self, inputs: list[tf.Tensor], targets: tf.Tensor, rows: tf.Tensor, decay: tf.Tensor
+        self, inputs: list[tf.Tensor], targets: tf.Tensor, rows: tf.Tensor, rate: tf.Tensor
     ) -> None:
-        optimizer = self._optimizer
-        size = StepSize(tf.constant(self._options.value_learning_rate), decay)
-        with optimizer.tape() as tape, tapping() as taps:
+        optimizer, size = self._optimizer, StepSize(rate, tf.constant(1.0))
+        with optimizer.tape() as tape, tapping(optimizer.affines) as taps:
             sample = rows[0, :MAX_CURVATURE_STEPS]
             values = self.network.call([tf.gather(x, sample) for x in inputs])
         curvature = optimizer.observe(tape, taps, values)

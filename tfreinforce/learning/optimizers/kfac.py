@@ -1,132 +1,153 @@
-"""K-FAC (Martens and Grosse, 2015): the gradient, measured in change of the network's output.
+"""K-FAC (Martens and Grosse, 2015): the gradient, measured in change of the network's output."""
 
-For each dense layer the Fisher matrix is taken as (second moment of its inputs) ⊗ (second moment
-of the score's slope at its outputs), so the natural gradient needs only two small inverses.
-"""
-
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
 import tensorflow as tf
 
+from tfreinforce.learning.graphs import when
+from tfreinforce.learning.optimizers.curvature import LayerCurvature, preconditioned, zeros
 from tfreinforce.learning.optimizers.first_order import KerasOptimizer
 from tfreinforce.learning.optimizers.optimizer import Optimizer, Schedule, State, StepSize, restore
-from tfreinforce.model.networks.linear import Linear, Taps
+from tfreinforce.model.networks.taps import Taps
 
-MAX_WIDTH = 384  # Inverting costs the cube of a layer's width.
-DAMPING = 0.01
-MOMENTUM = 0.5
+MOMENTUM = 0.7
 MAX_RATE = 0.7  # Of a full natural-gradient step, so that a faint gradient is not blown up.
 FULL_BATCH = 256  # Steps. A smaller batch has less say in the running averages.
-MOMENT_BATCHES = 10
+MOMENT_BATCHES, SIZE_BATCHES = 10, 5
 MAX_ADAM_RATE = 2e-3  # A KL that suits K-FAC is far too large as Adam's learning rate.
-ADAM_WIDTH = 64  # Adam moves each weight alike, so a layer's output moves with its width.
 
 
-class Curvature(NamedTuple):
-    inverses: dict[Linear, list[tf.Tensor]]  # Of its inputs' moment, then of its slopes'.
+class Layer(NamedTuple):
+    curvature: LayerCurvature
+    velocity: tf.Variable
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        return [*self.curvature.variables, self.velocity]
+
+
+class Observed(NamedTuple):
+    layers: list[tuple[Layer, list[tf.Tensor]]]  # Each with its inverses.
     fullness: tf.Tensor  # The batch's share of `FULL_BATCH`, at most 1.
 
 
 class Kfac(Optimizer):
-    """On the built-in dense layers up to `MAX_WIDTH`, with Adam for any other weights.
+    """On dense, convolutional and recurrent kernels, with Adam for any other weights.
     Its learning rate is the KL divergence of a step."""
 
     def __init__(self, model: Any, schedule: Schedule | None, state: State | None) -> None:
         super().__init__(model.weights)
-        layers = [layer for layer in model.linears() if max(layer.kernel.shape) <= MAX_WIDTH]
-        own = {id(weight) for layer in layers for weight in layer.weights}
+        self.affines, self._schedule = model.affines(), schedule
+        own = {id(weight) for affine in self.affines for weight in affine.weights}
         others = [weight for weight in self.weights if id(weight) not in own]
         self._adam = KerasOptimizer(others, keras.optimizers.Adam(), state, sets_rate=True)
-        self._widest = max((min(x.shape) for x in others if len(x.shape) == 2), default=1)
-        self._schedule = schedule
-
-        shapes = {layer: (layer.kernel.shape[0] + 1, layer.kernel.shape[1]) for layer in layers}
-        self._moments = {layer: [_zeros(n, n) for n in shape] for layer, shape in shapes.items()}
-        self._velocities = {layer: _zeros(*shape) for layer, shape in shapes.items()}
-        self._batches, self._size = _zeros(), _zeros()
-        moments = [moment for pair in self._moments.values() for moment in pair]
-        self._variables = [*moments, *self._velocities.values(), self._batches, self._size]
+        self._layers: dict[str, Layer] = {}  # By their kernel's place among the weights.
+        self._stored = state["layers"] if state else {}
+        self._batches, self._size = zeros(), zeros()
         if state:
-            restore(self._variables, state["curvature"])
+            restore([self._batches, self._size], state["totals"])
+        self.prepare()
 
     def prepare(self) -> None:
         self._adam.prepare()
+        places = {id(weight): str(place) for place, weight in enumerate(self.weights)}
+        for affine in self.affines:
+            place = places[id(affine.kernel)]
+            if place not in self._layers and any(x.trainable for x in affine.weights):
+                curvature = LayerCurvature(affine)
+                self._layers[place] = layer = Layer(curvature, zeros(*curvature.shape))
+                restore(layer.variables, self._stored.get(place, []))
 
-    def observe(self, tape: tf.GradientTape, taps: Taps, scores: tf.Tensor) -> Curvature | None:
+    def observe(self, tape: tf.GradientTape, taps: Taps, scores: tf.Tensor) -> Observed:
         """Add a batch to the moments."""
-        layers = [layer for layer in self._moments if any(w.trainable for w in layer.weights)]
-        if not layers:
-            return None
-        slopes = tape.gradient(scores, [taps[layer].outputs for layer in layers])
+        self._batches.assign_add(1)
         steps = tf.cast(tf.size(scores), tf.float32)
-        fullness = tf.minimum(steps / FULL_BATCH, 1)
-        share = tf.maximum(1 / self._batches.assign_add(1), fullness / MOMENT_BATCHES)
-        inverses = {}
-        for layer, slope in zip(layers, slopes, strict=True):
-            inputs = tf.pad(taps[layer].inputs, [[0, 0], [0, 1]], constant_values=1)
-            pairs = zip(self._moments[layer], (inputs, slope), strict=True)
-            inverses[layer] = _damped_inverses(*(_blend(*pair, share, steps) for pair in pairs))
-        return Curvature(inverses, fullness)
+        observed = Observed([], tf.minimum(steps / FULL_BATCH, 1))
+        layers = [self._layers[place] for place in sorted(self._layers, key=int)]
+        layers = [x for x in layers if any(w.trainable for w in x.curvature.affine.weights)]
+        uses = [taps[id(layer.curvature.affine.kernel)] for layer in layers]
+        outputs = [[use.outputs for use in each] for each in uses]
+        slopes = tape.gradient(scores, outputs, unconnected_gradients="zero")
+        for layer, own_uses, own_slopes in zip(layers, uses, slopes, strict=True):
+            pairs = [
+                (use.inputs, tf.ensure_shape(tf.convert_to_tensor(slope), use.outputs.shape))
+                for use, slope in zip(own_uses, own_slopes, strict=True)
+            ]
+            inverses = layer.curvature.observe(pairs, steps, observed.fullness / MOMENT_BATCHES)
+            observed.layers.append((layer, inverses))
+        return observed
 
-    def step(
-        self, gradients: dict[int, tf.Tensor], curvature: Curvature | None, size: StepSize
-    ) -> None:
-        kl = size.learning_rate
-        if self._schedule:
-            kl = tf.cast(self._schedule(self._adam.optimizer.iterations), tf.float32)
-        if curvature:
+    def step(self, gradients: dict[int, tf.Tensor], curvature: Observed, size: StepSize) -> None:
+        kl = self._kl(size)
+        if curvature.layers:
             self._natural_step(gradients, curvature, kl * size.decay, size.per_step)
-        rate = tf.minimum(kl, MAX_ADAM_RATE * min(1, ADAM_WIDTH / self._widest))
-        self._adam.step(gradients, None, size._replace(learning_rate=rate))
+        self._adam.step(gradients, None, size._replace(learning_rate=tf.minimum(kl, MAX_ADAM_RATE)))
+
+    def measured_step(
+        self,
+        gradients: dict[int, tf.Tensor],
+        curvature: Observed,
+        size: StepSize,
+        divergence: Callable[[], tf.Tensor],
+    ) -> tf.Tensor:
+        """The curvature leaves out how layers act together, and Adam's weights altogether. So a
+        step that turns out too large is shortened."""
+        weights = [weight.value for weight in self.trainable()]
+        starts = [tf.identity(weight) for weight in weights]
+        limit = self._kl(size) * size.decay + 1e-6
+        self.step(gradients, curvature, size)
+        kl = divergence()
+        # The KL grows with the square of a step's length while it is small, and slower after.
+        share = tf.where(kl > limit, tf.sqrt(limit / kl) / (1 + kl), 1.0)
+
+        def shorten() -> None:
+            for weight, start in zip(weights, starts, strict=True):
+                weight.assign(start + tf.cast(share, weight.dtype) * (weight - start))
+            for layer, _ in curvature.layers:
+                layer.velocity.assign(share * layer.velocity)
+
+        when(kl > limit, shorten)
+        return kl * share**2
 
     def get_state(self) -> State:
-        return self._adam.get_state() | {"curvature": [x.numpy() for x in self._variables]}
+        used = {place: [x.numpy() for x in each.variables] for place, each in self._layers.items()}
+        totals = [self._batches.numpy(), self._size.numpy()]
+        return self._adam.get_state() | {"layers": self._stored | used, "totals": totals}
+
+    def _kl(self, size: StepSize) -> tf.Tensor:
+        if self._schedule is None:
+            return size.learning_rate
+        return tf.cast(self._schedule(tf.cast(self._batches - 1, tf.int64)), tf.float32)
 
     def _natural_step(
         self,
         gradients: dict[int, tf.Tensor],
-        curvature: Curvature,
+        observed: Observed,
         kl: tf.Tensor,
         per_step: tf.Tensor | float,
     ) -> None:
-        directions, sizes = {}, []
-        for layer, (left, right) in curvature.inverses.items():
-            kernel, bias = (
-                gradients[id(x)] if x.trainable else tf.zeros(x.shape) for x in layer.weights
-            )
-            gradient = per_step * tf.concat([kernel, bias[None]], 0)
-            directions[layer] = left @ gradient @ right
-            sizes.append(tf.reduce_sum(gradient * directions[layer]))
-        # A step of rate·direction has a KL of ½·rate²·size. A small batch goes by the running
-        # size: scaled by its own, a rare large reward would count no more than a common one.
-        share = tf.maximum(1 / self._batches, curvature.fullness)
+        directions, sizes = [], []
+        for layer, inverses in observed.layers:
+            parts = [
+                tf.reshape(
+                    gradients[id(x)] if x.trainable else tf.zeros(x.shape), [-1, x.shape[-1]]
+                )
+                for x in layer.curvature.affine.weights
+            ]
+            gradient = per_step * tf.concat(parts, 0)
+            directions.append(preconditioned(gradient, inverses))
+            sizes.append(tf.reduce_sum(gradient * directions[-1]))
+        # A step of rate·direction has a KL of ½·rate²·size. It goes by the running size: scaled
+        # by its own, a batch with a rare reward would count no more than one of pure noise.
+        share = tf.maximum(1 / self._batches, observed.fullness / SIZE_BATCHES)
         size = self._size.assign((1 - share) * self._size + share * tf.add_n(sizes))
-        rate = tf.minimum(tf.sqrt(2 * kl * curvature.fullness / (tf.abs(size) + 1e-20)), MAX_RATE)
-        for layer, direction in directions.items():
-            velocity = self._velocities[layer]
+        rate = tf.minimum(tf.sqrt(2 * kl * observed.fullness / (tf.abs(size) + 1e-20)), MAX_RATE)
+        for (layer, _), direction in zip(observed.layers, directions, strict=True):
+            velocity, affine = layer.velocity, layer.curvature.affine
             change = velocity.assign(MOMENTUM * velocity + (1 - MOMENTUM) * rate * direction)
-            if layer.kernel.trainable:
-                layer.kernel.value.assign_sub(change[:-1])
-            if layer.bias.trainable:
-                layer.bias.value.assign_sub(change[-1])
-
-
-def _zeros(*shape: int) -> tf.Variable:
-    return tf.Variable(tf.zeros(shape), trainable=False)
-
-
-def _blend(moment: tf.Variable, rows: tf.Tensor, share: tf.Tensor, steps: tf.Tensor) -> tf.Tensor:
-    products = tf.matmul(rows, rows, transpose_a=True)
-    return moment.assign((1 - share) * moment + share / steps * products)
-
-
-def _damped_inverses(first: tf.Tensor, second: tf.Tensor) -> list[tf.Tensor]:
-    """The damping is split between the two in proportion to their sizes."""
-    sizes = [tf.reduce_mean(tf.linalg.diag_part(moment)) + 1e-12 for moment in (first, second)]
-    ridge = tf.sqrt(DAMPING / sizes[0] / sizes[1]) + 1e-5
-    return [
-        tf.linalg.inv(moment + ridge * size * np.eye(moment.shape[0], dtype=np.float32))
-        for moment, size in zip((first, second), sizes, strict=True)
-    ]
+            parts = [change] if affine.bias is None else [change[:-1], change[-1]]
+            for weight, part in zip(affine.weights, parts, strict=True):
+                if weight.trainable:
+                    weight.value.assign_sub(tf.reshape(part, weight.shape))

@@ -1,12 +1,12 @@
 """The interface of an optimiser."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from tfreinforce.model.networks.linear import Taps
+from tfreinforce.model.networks.taps import Affine, Taps
 
 Schedule = keras.optimizers.schedules.LearningRateSchedule
 State = dict[str, Any]  # JSON's types, and arrays.
@@ -21,8 +21,10 @@ class StepSize(NamedTuple):
 class Optimizer:
     """Steps the weights of a model that are trainable now.
 
-    `prepare` runs before a graph is traced, and the next three within it.
+    `prepare` runs before a graph is traced, and the next four within it.
     """
+
+    affines: Sequence[Affine] = ()  # Those that `observe` wants tapped.
 
     def __init__(self, weights: Sequence[keras.Variable]) -> None:
         self.weights = list(weights)
@@ -43,6 +45,17 @@ class Optimizer:
 
     def step(self, gradients: dict[int, tf.Tensor], curvature: Any, size: StepSize) -> None:
         raise NotImplementedError
+
+    def measured_step(
+        self,
+        gradients: dict[int, tf.Tensor],
+        curvature: Any,
+        size: StepSize,
+        divergence: Callable[[], tf.Tensor],
+    ) -> tf.Tensor:
+        """`step`, and its KL. `divergence` measures that from the present weights."""
+        self.step(gradients, curvature, size)
+        return divergence()
 
     def get_state(self) -> State:
         """What its constructor takes to go on from here."""

@@ -16,12 +16,13 @@ def make_body(
     option: str,
     encoder: Encoder,
     hidden_sizes: Sequence[int],
-    activation: str = "tanh",
+    activation: str,
+    layer_norm: bool,
     extra: int = 0,
 ) -> Body:
     """The body that the option `option`, whose value is `network`, asks for."""
     if network is None:
-        return DefaultBody(encoder, hidden_sizes, activation, extra)
+        return DefaultBody(encoder, hidden_sizes, activation, layer_norm, extra)
     return CustomBody(network, option, list(map(tuple, encoder.shapes)), extra)
 
 

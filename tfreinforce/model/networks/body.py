@@ -1,18 +1,15 @@
 """The interface of a network."""
 
-from collections.abc import Sequence
-
 import keras
 import tensorflow as tf
 
-from tfreinforce.model.networks.linear import Linear
+from tfreinforce.model.networks.taps import Affine
 
 
 class Body(keras.layers.Layer):
     """What lies between the encoder and a head."""
 
     width: int  # Of its output.
-    linears: Sequence[Linear] = ()  # The layers that K-FAC may step.
 
     def __init__(self) -> None:
         super().__init__(name="body", dtype="float32")
@@ -20,6 +17,10 @@ class Body(keras.layers.Layer):
     def call(self, features: list[tf.Tensor], extra: list[tf.Tensor]) -> tf.Tensor:
         """[batch, width], from the encoder's features and any further columns."""
         raise NotImplementedError
+
+    def affines(self) -> list[Affine]:
+        """The products that K-FAC may step."""
+        return []
 
     def needs_raw_features(self) -> bool:
         """Whether standardising its inputs would change what they mean to it."""

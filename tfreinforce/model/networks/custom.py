@@ -14,6 +14,8 @@ from tfreinforce.errors import InputError, describe, resolve
 from tfreinforce.model.features import flatten
 from tfreinforce.model.networks.body import Body
 from tfreinforce.model.networks.chunks import in_chunks
+from tfreinforce.model.networks.taps import Affine, affine_of, tapping
+from tfreinforce.model.runtime import tracing_own_graph
 
 Shape = tuple[int, ...]
 
@@ -24,7 +26,7 @@ class CustomBody(Body):
 
     def __init__(self, network: Any, option: str, shapes: list[Shape], extra: int) -> None:
         super().__init__()
-        self.network = make_network(network, option, shapes)
+        self.network, self._shapes = make_network(network, option, shapes), tuple(shapes)
         inputs = [keras.Input(shape, dtype="float32") for shape in shapes]
         try:
             output = self.network(_one_or_all(inputs))
@@ -42,6 +44,16 @@ class CustomBody(Body):
                 lambda *x: self.network(_one_or_all([*x]), training=False), *features
             )
         return tf.concat([flatten(tf.cast(output, tf.float32)), *extra], 1)
+
+    def affines(self) -> list[Affine]:
+        """Those that it calls directly: a gradient cannot be taken at a tensor within a loop."""
+        found = [*filter(None, map(affine_of, layers_of(self.network)))]
+        with tapping(found) as taps, tracing_own_graph():
+            specs = [tf.TensorSpec([None, *shape]) for shape in self._shapes]
+            function = tf.function(lambda x: self.call(x, []), autograph=False)
+            graph = function.get_concrete_function(specs).graph
+        graphs = {key: {use.outputs.graph for use in uses} for key, uses in taps.items()}
+        return [affine for affine in found if graphs.get(id(affine.kernel)) == {graph}]
 
     def needs_raw_features(self) -> bool:
         """True if it reads ids, scales its own inputs, or has been trained."""

@@ -10,23 +10,30 @@ from tfreinforce.model.features import Encoder, flatten
 from tfreinforce.model.networks.body import Body
 from tfreinforce.model.networks.chunks import in_chunks
 from tfreinforce.model.networks.linear import Linear
+from tfreinforce.model.networks.taps import Affine, affine_of
 
 
 class DefaultBody(Body):
     """Two convolutions for each image, then dense layers over those and the vector."""
 
     def __init__(
-        self, encoder: Encoder, hidden_sizes: Sequence[int], activation: str, extra: int
+        self,
+        encoder: Encoder,
+        hidden_sizes: Sequence[int],
+        activation: str,
+        layer_norm: bool,
+        extra: int,
     ) -> None:
         super().__init__()
-        self._activation = keras.activations.get(activation)
+        self._activation, self._layer_norm = keras.activations.get(activation), layer_norm
         first_image = len(encoder.shapes) - encoder.images
         self.width = extra + sum(map(math.prod, encoder.shapes[:first_image]))
         self.convolutions = [_convolutions(shape) for shape in encoder.shapes[first_image:]]
         self.width += sum(math.prod(net.output_shape[1:]) for net in self.convolutions)
         linears = []
         for units in hidden_sizes:
-            linears.append(Linear(self.width, units, gain=1.0))
+            # With no bias, a normalised layer would not see how large its inputs are.
+            linears.append(Linear(self.width, units, gain=1.0, bias=None if layer_norm else 0))
             self.width = units
         self.linears = linears
         self.built = True
@@ -37,8 +44,18 @@ class DefaultBody(Body):
         parts = [*features[:first_image], *(in_chunks(net, image) for net, image in pairs), *extra]
         hidden = tf.concat(list(map(flatten, parts)), 1)
         for linear in self.linears:
-            hidden = self._activation(linear.call(hidden))
+            hidden = linear.call(hidden)
+            hidden = self._activation(_normalized(hidden) if self._layer_norm else hidden)
         return hidden
+
+    def affines(self) -> list[Affine]:
+        layers = [layer for net in self.convolutions for layer in net.layers]
+        return [*filter(None, map(affine_of, layers)), *(x.affine() for x in self.linears)]
+
+
+def _normalized(x: tf.Tensor) -> tf.Tensor:
+    """Each row, with a root mean square of 1. LiteRT has one op for this form of LayerNorm."""
+    return tf.nn.l2_normalize(x, 1, 1e-6) * math.sqrt(x.shape[1])
 
 
 def _convolutions(shape: tuple[int, ...]) -> keras.Model:

@@ -1,48 +1,29 @@
-"""The dense layer of the built-in networks and heads, which K-FAC can look into."""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import NamedTuple
+"""The dense layer of the built-in networks and heads."""
 
 import keras
 import tensorflow as tf
 
-
-class Tap(NamedTuple):
-    """What went into a `Linear` layer, and what came out of it before any activation."""
-
-    inputs: tf.Tensor
-    outputs: tf.Tensor
-
-
-Taps = dict["Linear", Tap]
-_taps: ContextVar[Taps | None] = ContextVar("taps", default=None)
-
-
-@contextmanager
-def tapping() -> Iterator[Taps]:
-    """Record each `Linear` call in the block."""
-    taps: Taps = {}
-    token = _taps.set(taps)
-    try:
-        yield taps
-    finally:
-        _taps.reset(token)
+from tfreinforce.model.networks.taps import Affine, tap
 
 
 class Linear(keras.layers.Layer):
     """A dense layer with orthogonal initial weights."""
 
-    def __init__(self, inputs: int, units: int, gain: float, bias: float = 0.0) -> None:
+    def __init__(self, inputs: int, units: int, gain: float, bias: float | None = 0.0) -> None:
+        """A `bias` of None is random, and as large as the weights of one input."""
         super().__init__(dtype="float32")
-        start = keras.initializers.Orthogonal(gain) if gain else "zeros"
+        initializers = keras.initializers
+        start = initializers.Orthogonal(gain) if gain else "zeros"
         self.kernel = self.add_weight((inputs, units), start, name="kernel")
-        self.bias = self.add_weight((units,), keras.initializers.Constant(bias), name="bias")
+        if bias is None:
+            start = initializers.RandomNormal(stddev=gain / max(inputs, units) ** 0.5)
+        else:
+            start = initializers.Constant(bias)
+        self.bias = self.add_weight((units,), start, name="bias")
         self.built = True
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        outputs = tf.nn.bias_add(tf.matmul(inputs, self.kernel), self.bias)
-        if (taps := _taps.get()) is not None:
-            taps[self] = Tap(inputs, outputs)
-        return outputs
+        return tap(self.kernel, inputs, tf.nn.bias_add(tf.matmul(inputs, self.kernel), self.bias))
+
+    def affine(self) -> Affine:
+        return Affine(self.kernel, self.bias)
