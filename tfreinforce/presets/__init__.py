@@ -1,4 +1,4 @@
-"""Tuned settings as data: `general.toml` for any env, and at most one more file on top."""
+"""Tuned settings as data: `general.toml` for any env, and what differs on top of that."""
 
 import tomllib
 from collections.abc import Mapping
@@ -18,32 +18,35 @@ def load_preset(env_id: str | None, tabular: bool = False) -> dict[str, Any]:
 
     Args:
         env_id: The env's id. For None, or an id with no preset, the general settings.
-        tabular: Whether the env's observations and actions are all discrete.
+        tabular: Whether the env's observations and actions are all discrete, and show its state.
 
     Returns:
         Options for `ReinforceAgent`, with the budget as `steps`, and perhaps a `target_return`.
     """
-    names = ["general"]
-    if env_id in preset_names():
-        names.append(env_id)
-    elif tabular:
-        names.append("tabular")
-    values: dict[str, Any] = {}
-    for name in names:
-        values |= tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text("utf-8"))
-    return values
+    values = _read("general") | (_read("tabular") if tabular else {})
+    return values | (_read(env_id) if env_id and env_id in preset_names() else {})
 
 
 def with_general_settings(given: Mapping[str, Any], tabular: bool) -> dict[str, Any]:
     """The options that `train()` uses for an agent that was `given` these."""
-    general = load_preset(None, tabular)
+    general = load_preset(None, tabular and not given.get("recurrent"))
     del general["steps"]
     if "learning_rate" in given:  # A learning rate is Adam's, unless it is said to be K-FAC's.
         del general["optimizer"]
     return overriding(general, given)
 
 
+def with_own_loop_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that `learn()` uses for an agent that was `given` these."""
+    chooses = given.keys() & {"optimizer", "learning_rate"}
+    return overriding({} if chooses else _read("own_loop"), given)
+
+
 def goal_of(env_id: str | None, reward_threshold: float | None) -> float | None:
     """The return that counts as solved."""
     goal = load_preset(env_id).get("target_return", reward_threshold)
     return None if goal == "none" else goal
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text("utf-8"))

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tfreinforce.checkpoints.archive import read_checkpoint
-from tfreinforce.config import ARCHITECTURE
+from tfreinforce.config import ARCHITECTURE, Options
 from tfreinforce.envs.description import EnvDescription
 from tfreinforce.envs.sources import EnvSource, check_exportable
 from tfreinforce.errors import InputError
@@ -63,6 +63,7 @@ def plan_run(given: Mapping[str, Any], use_preset: bool = True) -> RunConfig:
     source = EnvSource(description)
     check_exportable(source.normalizes_outside)
     tabular = Interface(source.observation_space, source.action_space).is_tabular
+    tabular &= not Options.read({"recurrent": given.get("recurrent")})["recurrent"]
     preset = load_preset(getattr(description.entry(), "id", None) if use_preset else None, tabular)
     if settings.init_from:
         start = _stored_agent(Path(settings.init_from).expanduser())
