@@ -26,7 +26,7 @@ from tfreinforce.learning.learner import Learner, UpdateStats
 from tfreinforce.model.compiling import LiveEngine
 from tfreinforce.model.inspection import distribution_at
 from tfreinforce.model.policy import Policy
-from tfreinforce.presets import with_general_settings
+from tfreinforce.presets import with_general_settings, with_own_loop_settings
 from tfreinforce.rollout.memory import Memory
 from tfreinforce.runs.config import RunConfig, RunSettings
 from tfreinforce.runs.folder import RunFolder
@@ -47,8 +47,8 @@ FilePath = str | PathLike[str]
 class ReinforceAgent:
     """REINFORCE, in a loop of your own (`act`, `remember`, `learn`) or in the built-in `train`.
 
-    An option that you leave unset has the value that suits the loop in use: yours is Monte Carlo
-    with Adam, and `train` learns from short windows with K-FAC.
+    An option that you leave unset has the value that suits the loop in use: yours is Monte Carlo,
+    and `train` learns from short windows.
 
     Args:
         env: A Gymnasium env, a vector env, an id, or a function that makes an env.
@@ -453,7 +453,7 @@ class ReinforceAgent:
 
     def _set_options(self, given: dict[str, Any]) -> None:
         is_tabular = self._learner.policy.interface.is_tabular
-        self._given, self._learn_options = given, Options.of(given)
+        self._given, self._learn_options = given, Options.of(with_own_loop_settings(given))
         self._train_options = Options.of(with_general_settings(given, is_tabular))
 
     def _get_state(self) -> State:
@@ -477,7 +477,8 @@ class ReinforceAgent:
         """`settings` hold limits on the agent's totals."""
         trainer, options = self._trainer, self._train_options
         callbacks: list[Callback] = [Hook(on_update)] if on_update else []
-        display = [ProgressDisplay(settings.steps, self.steps)] if progress else []
+        # A planned run's advice is read from its summary.
+        display = [ProgressDisplay(settings.steps, self.steps, not planned)] if progress else []
         self._trained_last = True
 
         def train(*run: Run) -> Progress:

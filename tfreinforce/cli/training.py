@@ -112,6 +112,8 @@ def _run(run: Path, changes: dict[str, Any]) -> None:
 def _report(run: Path) -> None:
     if summary := workflows.summary_of(run):
         click.echo(summary)
+        if summary.advice:
+            click.echo(summary.advice)
         which = EXPORTS[summary.exported].format(best_steps=summary.best_steps)
         click.echo(f"Model: {run / 'savedmodel'} ({which})")
         if (run / "curve.png").exists():

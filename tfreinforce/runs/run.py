@@ -153,7 +153,7 @@ class Run(Callback):
             reached = self._goal() if progress.stopped_by == "target_return" else None
             exported = choose_weights(self._trainer, self._config.options, reached)
         finally:
-            self._finish(progress.stopped_by, exported)
+            self._finish(progress.stopped_by, exported, progress.advice)
         return progress
 
     def _evaluate(self) -> None:
@@ -197,7 +197,7 @@ class Run(Callback):
             return settings.target_return
         return goal_of(settings.env, source.reward_threshold)
 
-    def _finish(self, stopped_by: str | None, exported: str) -> None:
+    def _finish(self, stopped_by: str | None, exported: str, advice: str | None = None) -> None:
         from tfreinforce.runs.plots import plot_runs  # Matplotlib takes half a second to import.
 
         folder, trainer, options = self._folder, self._trainer, self._config.options
@@ -216,6 +216,7 @@ class Run(Callback):
             best_steps=scores.best_steps,
             exported=exported,
             info=mean_info(scores.infos),
+            advice=None if scores.reached(goal) else advice,
         )
         with uninterrupted():
             if folder.savedmodel.exists() and not format_of(folder.savedmodel):

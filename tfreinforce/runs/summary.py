@@ -30,6 +30,7 @@ class RunSummary:
     best_steps: int
     exported: str  # "final", "best" or "average"
     info: dict[str, float] = field(default_factory=dict)
+    advice: str | None = None  # As in `Progress`.
 
     def __str__(self) -> str:
         line = "Solved" if self.solved else "Stopped"

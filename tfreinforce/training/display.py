@@ -14,16 +14,18 @@ BAR_WIDTH = 20
 
 
 class ProgressDisplay(Callback):
-    """`steps` of the `total` are done already."""
+    """`steps` of the `total` are done already. If it `advises`, that is its last line."""
 
-    def __init__(self, total: int | None, steps: int) -> None:
-        self._total, self._steps = total, steps
+    def __init__(self, total: int | None, steps: int, advises: bool) -> None:
+        self._total, self._steps, self._advises = total, steps, advises
+        self._advice: str | None = None
         self._started = self._shown = time.perf_counter()
         self._in_notebook = "ipykernel" in sys.modules
         self._live = self._in_notebook or (sys.stderr is not None and sys.stderr.isatty())
         self._width = 0  # Of the line on show.
 
     def after_update(self, progress: Progress) -> None:
+        self._advice = progress.advice if self._advises else None
         interval = LIVE_SECONDS if self._live else PIPED_SECONDS
         is_last = self._in_notebook and progress.stopped_by
         if time.perf_counter() - self._shown < interval and not is_last:
@@ -41,9 +43,11 @@ class ProgressDisplay(Callback):
         self._width = len(line)
 
     def end(self, error: BaseException | None) -> None:
-        if self._width:
-            with suppress(OSError):  # The terminal may be gone.
+        with suppress(OSError):  # The terminal may be gone.
+            if self._width:
                 self._write("\n" if self._in_notebook else f"\r{'':<{self._width}}\r")
+            if self._advice:
+                self._write(f"{self._advice}\n")
 
     def _status(self, progress: Progress) -> str:
         speed = (progress.steps - self._steps) / (time.perf_counter() - self._started)

@@ -16,6 +16,7 @@ from tfreinforce.model.compiling import LiveEngine
 from tfreinforce.rollout.experience import Episode
 from tfreinforce.spaces.layout import Arrays
 from tfreinforce.system.signals import uninterrupted
+from tfreinforce.training.diagnosis import Diagnosis
 from tfreinforce.training.evaluation import episode_limit, never_ended, warn_of_missing
 from tfreinforce.training.scores import mean_info
 from tfreinforce.training.stop_rules import StopRules
@@ -36,6 +37,7 @@ class Progress:
     stopped_by: str | None = None  # "steps", "episodes", "seconds", "target_return" or "hook"
     # The means of `log_info`'s numbers, and of is_success, over the same episodes.
     info: dict[str, float] = dataclasses.field(default_factory=dict)
+    advice: str | None = None  # If a limit stopped training unsolved: what the metrics point to.
 
     def crossed(self, every: int | None) -> bool:
         """Whether the last update took the step count past a multiple of `every`."""
@@ -136,6 +138,7 @@ class Trainer:
         """Also gives the number of episodes that had to be cut."""
         learner, sampler = self.learner, self.task.sampler()
         started, cut = time.perf_counter() - self.seconds, 0
+        diagnosis, is_first = Diagnosis(learner.policy.interface.actions), not learner.updates
         while True:
             played = learner.weights.get()
             seed = derive_seed(derive_seed(options.seed or 0, "envs", learner.updates), 0)
@@ -148,6 +151,10 @@ class Trainer:
                 self.count(experience.episodes, played)
                 self.seconds = time.perf_counter() - started
                 progress = self._progress(rules, stats)
+                diagnosis.add(stats)
+                if progress.stopped_by and not progress.solved:
+                    advice = diagnosis.advice(self._goal(rules) is not None, is_first)
+                    progress = dataclasses.replace(progress, advice=advice)
                 for callback in callbacks:
                     callback.record(progress)
             answers = [callback.after_update(progress) for callback in callbacks]
@@ -156,16 +163,20 @@ class Trainer:
             if progress.stopped_by:
                 return progress, cut
 
+    def _goal(self, rules: StopRules) -> float | None:
+        """The return that counts as solved."""
+        target = rules.target_return
+        return self.task.sampler().source.reward_threshold if target is None else target
+
     def _progress(self, rules: StopRules, stats: UpdateStats | None) -> Progress:
         scores, target = self.task.scores, rules.target_return
-        goal = self.task.sampler().source.reward_threshold if target is None else target
         return Progress(
             steps=self.learner.steps,
             episodes=self.episodes,
             updates=self.learner.updates,
             seconds=self.seconds,
             mean_return=scores.mean_return,
-            solved=scores.reached(goal),
+            solved=scores.reached(self._goal(rules)),
             update=stats,
             stopped_by="target_return"
             if scores.reached(target)
