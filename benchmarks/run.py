@@ -3,13 +3,14 @@
 from pathlib import Path
 
 import click
+import field
 import numpy as np
 import quality
 import suites
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-SUITES = suites.SUITES | quality.SUITES
+SUITES = suites.SUITES | quality.SUITES | field.SUITES
 NAMES = {"ours": "tfreinforce", "sb3": "Stable-Baselines3 PPO"}
 
 

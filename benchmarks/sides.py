@@ -12,6 +12,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PEERS = {
     "sb3": ("torch", "sb3.py"),
+    "sb3-field": ("torch", "sb3_field.py"),
     "tianshou": ("torch", "tianshou_reinforce.py"),
     "tf-agents": ("tf-agents", "tf_agents_reinforce.py"),
     "rejax": ("jax", "rejax_ppo.py"),

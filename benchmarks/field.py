@@ -1,0 +1,109 @@
+"""The suites in which tfreinforce is given no options."""
+
+import statistics
+from itertools import product
+
+import untuned
+from field_tasks import HELD_OUT, PIXELS, TUNED_ON, Task
+from sides import peer
+from suites import Rows, each, solved, spread
+
+FIRST_SEED = 900  # No default was tuned on these seeds.
+# The best on-policy scores after 1M steps that RL Baselines3 Zoo (TRPO) and Tianshou (A2C) publish,
+# on older versions of the envs.
+PUBLISHED = {
+    "Ant-v5": 4982,
+    "Humanoid-v5": 1726,
+    "InvertedDoublePendulum-v5": 9258,
+    "Hopper-v5": 3618,
+    "Walker2d-v5": 4933,
+}
+
+
+def seeds(count: int = 3) -> range:
+    return range(FIRST_SEED, FIRST_SEED + count)
+
+
+def ours(job: object, *arguments: object, count: int = 3) -> list:
+    return untuned.in_processes(job, [(*arguments, seed) for seed in seeds(count)])
+
+
+def mean(runs: list[dict], key: str) -> float:
+    return statistics.fmean(run[key] for run in runs)
+
+
+def scores(runs: list[dict], key: str = "score") -> str:
+    return spread([run[key] for run in runs], statistics.fmean)
+
+
+def better_peer(name: str, task: Task) -> tuple[str, list[dict]]:
+    """TRPO has no recurrent policy, and is too slow on pixels."""
+    runs = {
+        algorithm: each(lambda seed, a=algorithm: peer("sb3-field", a, name, seed), seeds())
+        for algorithm in ("ppo", "trpo")[: 1 if task.memory or task.wrappers == PIXELS else 2]
+    }
+    return max(runs.items(), key=lambda item: mean(item[1], "score"))
+
+
+def against_peers(tasks: dict[str, Task]) -> Rows:
+    for name, task in tasks.items():
+        mine, (algorithm, theirs) = ours(untuned.half_budget, name), better_peer(name, task)
+        share = mean(mine, "cpu_seconds") / mean(theirs, "cpu_seconds")
+        yield (
+            name,
+            scores(mine),
+            f"{algorithm.upper()}: {scores(theirs)}",
+            f"{share:.2f} of its CPU",
+        )
+
+
+def field() -> Rows:
+    return against_peers(TUNED_ON)
+
+
+def held_out() -> Rows:
+    return against_peers(HELD_OUT)
+
+
+def one_env() -> Rows:
+    for name in ("lander", "pendulum", "doorkey", "inventory"):
+        yield name, scores(ours(untuned.one_env, name)), "", ""
+
+
+def readme_loop() -> Rows:
+    for env, goal in (("LunarLander-v3", 200), ("Pendulum-v1", -300)):
+        runs = ours(untuned.readme_loop, env, goal, 400_000, count=5)
+        yield f"{env}: reaches {goal}", solved(runs), "", ""
+        yield f"{env}: steps", spread([run["steps"] for run in runs]), "", ""
+        yield f"{env}: best mean return", scores(runs, "best"), "", ""
+
+
+def million_steps() -> Rows:
+    for env, published in PUBLISHED.items():
+        runs = ours(untuned.million_steps, env)
+        yield (
+            f"{env}: training; greedy",
+            f"{scores(runs)}; {scores(runs, 'greedy')}",
+            str(published),
+            "",
+        )
+    yield "HalfCheetah-v5", scores(ours(untuned.million_steps, "HalfCheetah-v5", count=10)), "", ""
+
+
+def exact_cost() -> Rows:
+    for box in (False, True):
+        costs = spread(ours(untuned.exact_cost, box), statistics.fmean)
+        yield f"daily cost, orders in a {'Box' if box else 'Discrete'}", costs, "", ""
+
+
+def odd_landers() -> Rows:
+    widths = [(32,), (256, 256), (1024, 1024)]
+    for sizes, scale in [*product(widths, [1]), *product([(64, 64)], [1e-4, 1e4])]:
+        returns = ours(untuned.odd_lander, {"hidden_sizes": sizes}, scale)
+        yield f"{sizes}, rewards times {scale:g}", spread(returns, statistics.fmean), "", ""
+
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (field, held_out, one_env, readme_loop, million_steps, exact_cost, odd_landers)
+}

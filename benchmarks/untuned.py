@@ -1,0 +1,78 @@
+"""Our side of the suites that use no options. Each run has a process of its own."""
+
+import multiprocessing
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import gymnasium as gym
+import lost_sales
+import numpy as np
+from field_tasks import TASKS, Task
+
+from tfreinforce.system.process import usable_cores
+
+
+def in_processes(job: Callable[..., Any], runs: Iterable[tuple]) -> list[Any]:
+    """One on each core, with the imports done."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["tfreinforce.agent"])
+    with context.Pool(usable_cores(), maxtasksperchild=1) as pool:
+        return pool.starmap(job, runs, chunksize=1)
+
+
+def trained(env: Any, seed: int, steps: int, **options: Any) -> tuple[Any, dict]:
+    from tfreinforce import ReinforceAgent
+
+    started = time.process_time()
+    agent = ReinforceAgent(env, seed=seed, **options)
+    score = agent.train(steps, progress=False).mean_return
+    return agent, {"score": score, "cpu_seconds": time.process_time() - started}
+
+
+def half_budget(name: str, seed: int) -> dict:
+    task = TASKS[name]
+    return trained(task.make, seed, task.steps // 2, recurrent="gru" if task.memory else None)[1]
+
+
+def one_env(name: str, seed: int) -> dict:
+    return trained(TASKS[name].make(), seed, TASKS[name].steps)[1]
+
+
+def million_steps(env_id: str, seed: int) -> dict:
+    agent, result = trained(Task(env_id, 0).make, seed, 1_000_000)
+    return result | {"greedy": agent.evaluate(10).mean_return}
+
+
+def exact_cost(box: bool, seed: int) -> float:
+    agent, _ = trained(lambda: gym.make("LostSales-v0", box=box), seed, 200_000)
+    orders = [agent.act(state, deterministic=True) for state in lost_sales.STATES]
+    return lost_sales.long_run_cost(np.ravel(orders))
+
+
+def odd_lander(options: dict, reward_scale: float, seed: int) -> float:
+    def make() -> gym.Env:
+        return gym.wrappers.TransformReward(TASKS["lander"].make(), lambda x: x * reward_scale)
+
+    return trained(make, seed, 200_000, **options)[1]["score"] / reward_scale
+
+
+def readme_loop(env_id: str, goal: float, budget: int, seed: int) -> dict:
+    """Until the last 100 episodes average `goal`."""
+    from tfreinforce import ReinforceAgent
+
+    env, returns, best = gym.make(env_id), [], -np.inf
+    env.reset(seed=seed)
+    agent = ReinforceAgent(env, seed=seed)
+    while agent.steps < budget and best < goal:
+        observation, _ = env.reset()
+        done = False
+        while not done:
+            action = agent.act(observation)
+            next_observation, reward, terminated, truncated, _ = env.step(action)
+            agent.remember(observation, action, reward)
+            observation, done = next_observation, terminated or truncated
+        returns.append(agent.learn().mean_return)
+        if len(returns) >= 100:
+            best = max(best, np.mean(returns[-100:]))
+    return {"solved": bool(best >= goal), "steps": agent.steps, "best": best}
