@@ -30,6 +30,12 @@ def make_agent(observation_space=VECTOR, action_space=TWO, **options):
     return ReinforceAgent(observation_space=observation_space, action_space=action_space, **options)
 
 
+def uniform(agent):
+    """The policy's logits become its head's bias, whatever the observation."""
+    agent.policy.head.kernel.assign(np.zeros(agent.policy.head.kernel.shape))
+    return agent
+
+
 def weights(agent):
     return np.concatenate([array.ravel() for array in agent.policy.get_weights()])
 

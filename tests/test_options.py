@@ -36,7 +36,7 @@ pytestmark = pytest.mark.usefixtures("in_own_folder")
         ({"learning_rate": 3e-3}, {"optimizer": "adam", "learning_rate": 3e-3, "horizon": 32}),
         ({"learning_rate": SCHEDULE}, {"optimizer": "adam", "decay_steps": None}),
         ({"optimizer": "adam"}, {"learning_rate": 1e-3}),
-        ({"optimizer": "kfac"}, {"learning_rate": 0.01}),
+        ({"optimizer": "kfac"}, {"learning_rate": 0.012}),
         ({"baseline": "none"}, {"horizon": None, "gae_lambda": 1}),
         ({"decay_steps": None}, {"decay_steps": None}),
     ],
@@ -62,32 +62,45 @@ def test_many_calls_are_one_long_call():
     assert_same_weights(whole, pieces)
 
 
-def test_no_call_spends_the_decay():
-    assert decay_at(500_000, "auto", budget=500_000) == decay_at(500_000, "auto", None) == 0.5
-    assert decay_at(2_000_000, "auto", budget=4_000_000) == 0.5
-    assert decay_at(10**9, "auto", None) == 0.25
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, ("kfac", 0.003, "auto")),
+        ({"learning_rate": 0.01}, ("adam", 0.01, None)),
+        ({"optimizer": "sgd"}, ("sgd", 0.001, None)),
+        ({"decay_steps": None}, ("kfac", 0.003, None)),
+    ],
+)
+def test_the_hand_written_loop_has_its_own_optimiser_unless_one_is_chosen(given, expected):
+    options = ReinforceAgent(Ledger, **given).options
+    assert (options.optimizer, options.learning_rate, options.decay_steps) == expected
+    assert (options.horizon, options.gae_lambda, options.value_lambda) == (None, 1, None)
 
 
-def test_the_two_loops_alternate_and_keep_both_optimisers():
+def test_the_automatic_decay_needs_no_budget():
+    shares = [decay_at(steps, "auto") for steps in (0, 60_000, 300_000, 10**9)]
+    assert shares == [1, 0.5, 0.25, 0.05]
+
+
+def test_the_two_loops_alternate_with_one_optimiser():
     def by_hand(agent):
         play_episode(agent, Ledger(), seed=0)
         agent.learn()
-        assert (agent.options.optimizer, agent.options.horizon) == ("adam", None)
+        assert (agent.options.optimizer, agent.options.horizon) == ("kfac", None)
 
     agent = ReinforceAgent(Ledger, seed=0, hidden_sizes=(8,), lanes=1, horizon=None)
     by_hand(agent)
     agent.train(1)
-    assert agent.options.optimizer == "kfac"
+    assert agent.options.learning_rate == 0.012
     agent.save("first")
-    ReinforceAgent.load("first").save("second")  # Neither optimiser is in use here.
+    ReinforceAgent.load("first").save("second")  # The optimiser is not in use here.
     loaded = ReinforceAgent.load("second", Ledger)
     assert loaded.options == agent.options
     for each in (agent, loaded):
         by_hand(each)
         each.train(1)
     assert_same_weights(agent, loaded)
-    groups = {name: x["groups"] for name, x in loaded._get_state()["optimizers"].items()}
-    assert {name: int(x[0]["variables"][0]) for name, x in groups.items()} == {"adam": 2, "kfac": 2}
+    assert loaded._get_state()["optimizers"]["kfac"]["totals"][0] == 4
 
 
 @pytest.mark.parametrize("optimizer", [lambda: "adam", lambda: "kfac", keras.optimizers.SGD])

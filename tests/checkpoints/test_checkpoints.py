@@ -88,17 +88,18 @@ def test_raw_observations_near_1000_mean_the_same_everywhere(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("checkpoint", "export", "expected"),
+    ("checkpoint", "export", "expected", "slack"),
     [
-        ("checkpoint-format-1.npz", "export-format-1", "format-1.json"),
-        ("format-2/checkpoint.npz", "format-2/export", "format-2/expected.json"),
+        ("checkpoint-format-1.npz", "export-format-1", "format-1.json", 3),
+        ("format-2/checkpoint.npz", "format-2/export", "format-2/expected.json", 3),
+        ("format-3/checkpoint.npz", None, "format-3/expected.json", 1.05),
     ],
 )
-def test_each_format_still_opens_whole(checkpoint, export, expected):
+def test_each_format_still_opens_whole(checkpoint, export, expected, slack):
     fixtures = ROOT / "tests/fixtures"
     agent = ReinforceAgent.load(fixtures / checkpoint)
     then = json.loads((fixtures / expected).read_text())
-    exports = [load_policy(fixtures / f"{export}.{kind}") for kind in FORMATS]
+    exports = [load_policy(fixtures / f"{export}.{kind}") for kind in FORMATS if export]
     assert agent.steps == then["steps"]
     for observation, action, value in zip(
         *(then[k] for k in ("observations", "actions", "values")), strict=True
@@ -106,17 +107,19 @@ def test_each_format_still_opens_whole(checkpoint, export, expected):
         assert agent.value(observation) == pytest.approx(value, rel=1e-4)
         for policy in (agent, *exports):
             assert policy.act(observation, deterministic=True) == pytest.approx(action, abs=1e-4)
-    agent.train(1)  # Its optimisers' state and its seeds decide where this leads.
-    assert agent.act(then["observations"][0], deterministic=True) == pytest.approx(
-        then["next_action"], abs=1e-3
-    )
+    # Its optimisers' state and its seeds decide where this leads. Before format 3, K-FAC had
+    # other constants, so the step is only of the same sign and order.
+    agent.train(1)
+    step = agent.act(then["observations"][0], deterministic=True) - then["actions"][0]
+    expected = np.subtract(then["next_action"], then["actions"][0])
+    assert 1 / slack < (step / expected).item() < slack
 
 
 def test_damaged_newer_and_mismatched_files_are_refused(saved):
     with pytest.raises(InputError, match="observation space"):
         ReinforceAgent.load(saved, "CartPole-v1")
-    with pytest.raises(InputError, match=r"format 3.*upgrade"):
-        ReinforceAgent.load(rewritten(saved, lambda m: m.update(checkpoint_format=3)))
+    with pytest.raises(InputError, match=r"format 4.*upgrade"):
+        ReinforceAgent.load(rewritten(saved, lambda m: m.update(checkpoint_format=4)))
     saved.write_bytes(saved.read_bytes()[:-100])
     with pytest.raises(InputError, match="damaged"):
         ReinforceAgent.load(saved)

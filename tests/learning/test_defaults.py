@@ -4,9 +4,17 @@ import gymnasium as gym
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
 
-from tests.support import PLAIN, ZERO, make_agent, play_episode, trainable
+from tests.support import PLAIN, TWO, VECTOR, ZERO, make_agent, play_episode, trainable
+from tests.toy_envs import OneShot
 from tfreinforce import InputError, ReinforceAgent
+from tfreinforce.learning.losses import entropy_reward
+from tfreinforce.model.distributions import ActionDistribution
+from tfreinforce.spaces.interface import Interface
 
 
 def chance_of_second_arm(agent, pull, updates):
@@ -40,6 +48,48 @@ def test_the_hand_written_loop_solves_cartpole():
         returns.append(play_episode(agent, env, seed=None if returns else 0))
         agent.learn()
     assert np.mean(returns[-100:]) >= 475
+
+
+@given(st.floats(0, 12), st.integers(2, 4), st.floats(0.05, 1))
+def test_the_automatic_bonus_counts_allowed_options_only(lead, allowed, youth):
+    layout = Interface(VECTOR, spaces.Discrete(4)).actions
+    mask = tf.constant([[index < allowed for index in range(4)]])
+    pi = ActionDistribution(layout, tf.constant([[lead, 0, 0, 9.0 * (allowed < 4)]]), mask)
+    chances = np.exp([lead] + [0] * (allowed - 1)) / (np.exp(lead) + allowed - 1)
+    entropy, floor = -chances @ np.log(chances), 0.5 * youth**0.25 * np.log(allowed)
+    expected = (
+        0.15 * max(0, 1 - entropy / floor) * entropy + 0.04 * youth**2 * np.log(chances).mean()
+    )
+    assert float(entropy_reward(pi, "auto", tf.constant(youth))) == pytest.approx(
+        expected, abs=1e-5
+    )
+
+
+def test_noise_alone_does_not_make_a_policy_certain():
+    def entropy(**options):
+        generator = np.random.default_rng(0)
+        env = OneShot(spaces.Discrete(1), spaces.Discrete(4), lambda *_: generator.normal())
+        agent = ReinforceAgent(env, seed=0, horizon=1, optimizer="kfac", **options)
+        return agent.train(16 * 600).update.entropy
+
+    fast = {"learning_rate": 0.05, "decay_steps": None}
+    assert entropy(entropy_bonus="auto", **fast) > 0.3 > entropy(entropy_bonus=0, **fast)
+
+
+@pytest.mark.parametrize(("size", "expected"), [(1, 0.8), (4, 0.4), (64, 0.25)])
+def test_many_box_actions_start_with_less_noise_each(size, expected):
+    agent = make_agent(action_space=spaces.Box(-1, 1, (size,)))
+    np.testing.assert_allclose(agent.distribution(ZERO).stddev(), expected, rtol=1e-4)
+
+
+def test_the_scale_of_the_rewards_changes_nothing():
+    def policy(scale):
+        env = OneShot(spaces.Box(-1, 1, (2,)), TWO, lambda o, a: scale * (a == (o[0] > 0)))
+        agent = ReinforceAgent(env, seed=0)
+        agent.train(2000)
+        return agent.policy(np.eye(2))
+
+    np.testing.assert_allclose(policy(2.0**-14), policy(2.0**14), atol=1e-4)
 
 
 def step_sizes(agent):

@@ -4,13 +4,15 @@ For one softmax layer whose weights are zero, π is uniform whatever the input. 
 each input with each action then has a Fisher matrix that is exactly a Kronecker product.
 """
 
+import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from gymnasium import spaces
 
-from tests.support import PLAIN, make_agent
-from tfreinforce import ReinforceAgent
-from tfreinforce.learning.optimizers import kfac
+from tests.support import PLAIN, VECTOR, make_agent, python, shake
+from tfreinforce.learning.optimizers import curvature, kfac
+from tfreinforce.model.networks.taps import affine_of, tapping
 
 ACTIONS = 3
 GENERATOR = np.random.default_rng(0)
@@ -38,13 +40,13 @@ def stepped(kl):
 
 
 def test_the_two_moments_multiply_to_the_fisher_matrix():
-    inputs, slopes = stepped(0.01)[0]._get_state()["optimizers"]["kfac"]["curvature"][:2]
+    inputs, slopes = stepped(0.01)[0]._get_state()["optimizers"]["kfac"]["layers"]["0"][:2]
     np.testing.assert_allclose(np.kron(inputs, slopes), FISHER, atol=1e-5)
 
 
 @pytest.mark.parametrize("kl", [1e-4, 1e-2])
 def test_an_undamped_step_is_the_natural_gradient_with_that_kl(kl, monkeypatch):
-    monkeypatch.setattr(kfac, "DAMPING", 1e-9)
+    monkeypatch.setattr(curvature, "DAMPING", 1e-9)
     change, natural = stepped(kl)[1], np.linalg.pinv(FISHER, hermitian=True, rtol=1e-9) @ GRADIENT
     expected = natural * np.sqrt(2 * kl / (GRADIENT @ natural))
     np.testing.assert_allclose(change, expected, atol=0.02 * np.abs(expected).max())
@@ -58,14 +60,92 @@ def test_damping_only_shortens_the_step():
 
 
 def test_a_faint_gradient_takes_no_more_than_a_natural_step(monkeypatch):
-    monkeypatch.setattr(kfac, "DAMPING", 1e-9)
+    monkeypatch.setattr(curvature, "DAMPING", 1e-9)
     expected = kfac.MAX_RATE * np.linalg.pinv(FISHER, hermitian=True, rtol=1e-9) @ GRADIENT
     np.testing.assert_allclose(stepped(1e6)[1], expected, atol=0.02 * np.abs(expected).max())
 
 
-def test_layers_too_wide_for_it_take_small_steps_too():
-    sizes = []
-    agent = ReinforceAgent("CartPole-v1", seed=0, hidden_sizes=(512, 512))
-    result = agent.train(16_000, on_update=lambda progress: sizes.append(progress.update.kl))
-    assert max(sizes) < 0.1
-    assert result.mean_return > 35
+def test_a_moment_too_wide_to_invert_keeps_its_diagonal(monkeypatch):
+    monkeypatch.setattr(curvature, "MAX_WIDTH", 2)
+    agent, change = stepped(0.01)
+    inputs, slopes = agent._get_state()["optimizers"]["kfac"]["layers"]["0"][:2]
+    np.testing.assert_allclose(np.kron(inputs, slopes), np.diag(FISHER), atol=1e-5)
+    assert change @ GRADIENT > 0
+
+
+@pytest.mark.parametrize(
+    "shape", [{"strides": 2}, {"padding": "same", "use_bias": False}, {"dilation_rate": 2}]
+)
+def test_a_convolution_is_its_patches_times_its_kernel(shape):
+    layer = keras.layers.Conv2D(4, (3, 2), activation="relu", bias_initializer="ones", **shape)
+    images = GENERATOR.normal(size=(2, 7, 8, 3)).astype(np.float32)
+    expected, affine = layer(images), affine_of(layer)
+    with tapping([affine]) as taps:
+        np.testing.assert_array_equal(layer(images), expected)
+    ((inputs, outputs),) = taps[id(affine.kernel)]
+    matrix = np.concatenate([np.reshape(x, (-1, 4)) for x in affine.weights])
+    np.testing.assert_allclose(
+        affine.rows(inputs) @ matrix, np.reshape(outputs, (-1, 4)), atol=1e-5
+    )
+    assert np.min(outputs) < 0
+    assert layer.get_config()["activation"] == "relu"
+
+
+class Odd(keras.layers.Layer):
+    """One layer is used twice, one within a loop, one never, and one has a constraint."""
+
+    def __init__(self):
+        super().__init__()
+        self.twice, self.looped, self.unused = (keras.layers.Dense(2, "tanh") for _ in range(3))
+        self.bounded = keras.layers.Dense(8, kernel_constraint="non_neg")
+        self.unused.build((None, 2))
+        self.looped.build((None, 2))
+        self.norm = keras.layers.LayerNormalization()
+
+    def call(self, x):
+        x = self.twice(self.twice(x))
+        x = tf.while_loop(lambda i, _: i < 2, lambda i, x: (i + 1, self.looped(x)), (0, x))[1]
+        return self.norm(self.bounded(x))
+
+
+def test_it_takes_those_of_a_users_layers_that_are_plain_products():
+    agent = make_agent(network=(network := Odd()))
+    assert [x.layer for x in agent.policy.body.affines()] == [network.twice]
+
+
+IMAGE = spaces.Box(0, 255, (24, 24, 1), np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("space", "options"),
+    [
+        (VECTOR, {"hidden_sizes": (512, 512)}),
+        (VECTOR, {"recurrent": "lstm"}),
+        (VECTOR, {"network": Odd}),
+        (IMAGE, {}),
+    ],
+)
+def test_the_whole_policy_moves_by_no_more_than_the_kl(space, options):
+    space.seed(0)
+    kl, observations = 1e-4, np.array([space.sample() for _ in range(256)])
+    fixed = {"normalize_observations": False, "baseline": "none"}
+    agent = shake(make_agent(space, optimizer="kfac", learning_rate=kl, **fixed, **options), 0.3)
+    sizes, start = [], agent.policy.get_weights()
+    for _ in range(4):
+        before = agent.distribution(observations)
+        for observation in observations:
+            action = agent.act(observation)
+            agent.remember(observation, action, action == (observation.max() > 0.5), True)
+        agent.learn()
+        sizes.append(np.mean(before.kl_divergence(agent.distribution(observations))))
+    assert kl / 10 < max(sizes) < 1.5 * kl  # A shortened step's KL is an estimate.
+    moved = [(a != b).any() for a, b in zip(start, agent.policy.get_weights(), strict=True)]
+    assert moved.count(False) <= 2  # An unused layer, or the kernel of a state that stays 0.
+
+
+def test_an_update_needs_no_second_thread():
+    python(
+        "-c",
+        "import tensorflow as tf; tf.config.threading.set_inter_op_parallelism_threads(1)\n"
+        "from tfreinforce import ReinforceAgent; ReinforceAgent('CartPole-v1').train(2000)",
+    )

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support import PLAIN, ZERO, make_agent
+from tests.support import PLAIN, ZERO, make_agent, uniform
 from tfreinforce import InputError
 from tfreinforce.learning import returns
 
@@ -54,7 +54,7 @@ def test_the_mean_baseline_leaves_each_episode_out():
     ("terminated", "truncated", "target"), [(False, True, 5.5), (True, False, 1), (True, True, 1)]
 )
 def test_only_truncation_is_bootstrapped(terminated, truncated, target):
-    agent = make_agent(**PLAIN, gamma=0.9, value_steps=0)
+    agent = uniform(make_agent(**PLAIN, gamma=0.9, value_steps=0))
     agent._learner.baseline.network.head.bias.assign([5.0])
     agent.remember(ZERO, 0, 1, terminated, truncated, next_observation=ZERO + 1)
     # A = target − 5, and −log π = log 2.
@@ -63,7 +63,7 @@ def test_only_truncation_is_bootstrapped(terminated, truncated, target):
 
 def test_success_is_told_or_judged_or_refused():
     options = {**PLAIN, "returns": "outcome", "baseline": "none", "learning_rate": 0}
-    agent = make_agent(**options, success_return=10)
+    agent = uniform(make_agent(**options, success_return=10))
     for reward, success, sign in [(0, True, 1), (10, False, -1), (10, None, 1), (9, None, -1)]:
         agent.remember(ZERO, 0, reward, success=success)
         assert agent.learn().loss == pytest.approx(sign * np.log(2))

@@ -8,7 +8,7 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import ZERO, make_agent, shake
+from tests.support import ZERO, make_agent, shake, uniform
 from tfreinforce.model.distributions import ClippedNormal
 from tfreinforce.spaces.layout import Layout
 
@@ -84,7 +84,7 @@ def test_actions_follow_the_distribution():
 
 
 def test_a_mask_beats_the_largest_logit():
-    agent = make_agent(action_space=spaces.Discrete(3))
+    agent = uniform(make_agent(action_space=spaces.Discrete(3)))
     agent.policy.head.bias.assign([0, 1000, 1])
     assert agent.act(ZERO, deterministic=True, mask=[1, 0, 1]) == 2
     assert {agent.act(ZERO, mask=[1, 0, 1]) for _ in range(500)} == {0, 2}

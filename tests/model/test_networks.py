@@ -85,3 +85,12 @@ def test_a_network_that_gives_nan_never_gives_an_action():
     agent = make_agent(network=keras.layers.Lambda(keras.ops.sqrt))
     with pytest.raises(TrainingError, match="not finite"):
         agent.act(ZERO - 1)
+
+
+@pytest.mark.parametrize("kind", ["gru", "lstm"])
+def test_the_recurrence_is_that_of_keras(kind):
+    recurrence = shake(make_agent(recurrent=kind)).policy.recurrence
+    generator = np.random.default_rng(0)
+    inputs, state = (generator.normal(size=(3, n)).astype("f") for n in (8, recurrence.state_size))
+    expected = recurrence.cell(inputs, np.split(state, recurrence.state_size // 8, axis=1))[1]
+    np.testing.assert_allclose(recurrence(inputs, state), np.hstack(expected), atol=1e-5)

@@ -67,7 +67,7 @@ def test_the_preset_yields_to_the_user():
     [
         ("FrozenLake-v1", True, True),
         ("Blackjack-v1", False, True),
-        ("Blackjack-v1", True, False),
+        ("Blackjack-v1", True, True),
         ("CartPole-v1", False, False),
     ],
 )
@@ -75,6 +75,11 @@ def test_the_spaces_decide_where_no_preset_does(env, use_preset, tabular):
     config = plan_run({"env": env}, use_preset)
     assert config.options.learning_rate == load_preset(None, tabular)["learning_rate"]
     assert load_preset(None, tabular=True)["learning_rate"] < load_preset(None)["learning_rate"]
+
+
+def test_a_policy_with_memory_is_not_tabular():
+    config = plan_run({"env": "FrozenLake-v1", "recurrent": "gru"})
+    assert config.options.learning_rate == load_preset(None)["learning_rate"]
 
 
 @pytest.mark.parametrize("name", preset_names())
