@@ -65,14 +65,6 @@ def test_a_faint_gradient_takes_no_more_than_a_natural_step(monkeypatch):
     np.testing.assert_allclose(stepped(1e6)[1], expected, atol=0.02 * np.abs(expected).max())
 
 
-def test_a_moment_too_wide_to_invert_keeps_its_diagonal(monkeypatch):
-    monkeypatch.setattr(curvature, "MAX_WIDTH", 2)
-    agent, change = stepped(0.01)
-    inputs, slopes = agent._get_state()["optimizers"]["kfac"]["layers"]["0"][:2]
-    np.testing.assert_allclose(np.kron(inputs, slopes), np.diag(FISHER), atol=1e-5)
-    assert change @ GRADIENT > 0
-
-
 @pytest.mark.parametrize(
     "shape", [{"strides": 2}, {"padding": "same", "use_bias": False}, {"dilation_rate": 2}]
 )
@@ -120,6 +112,7 @@ IMAGE = spaces.Box(0, 255, (24, 24, 1), np.uint8)
     ("space", "options"),
     [
         (VECTOR, {"hidden_sizes": (512, 512)}),
+        (VECTOR, {"hidden_sizes": (kfac.MAX_WIDTH + 1,)}),
         (VECTOR, {"recurrent": "lstm"}),
         (VECTOR, {"network": Odd}),
         (IMAGE, {}),

@@ -7,16 +7,18 @@ import keras
 import tensorflow as tf
 
 from tfreinforce.learning.graphs import when
-from tfreinforce.learning.optimizers.curvature import LayerCurvature, preconditioned, zeros
+from tfreinforce.learning.optimizers.curvature import LayerCurvature, zeros
 from tfreinforce.learning.optimizers.first_order import KerasOptimizer
 from tfreinforce.learning.optimizers.optimizer import Optimizer, Schedule, State, StepSize, restore
 from tfreinforce.model.networks.taps import Taps
 
+MAX_WIDTH = 2048  # Beyond it, a layer's inverses would cost far more than its gradient.
 MOMENTUM = 0.7
 MAX_RATE = 0.7  # Of a full natural-gradient step, so that a faint gradient is not blown up.
 FULL_BATCH = 256  # Steps. A smaller batch has less say in the running averages.
 MOMENT_BATCHES, SIZE_BATCHES = 10, 5
 MAX_ADAM_RATE = 2e-3  # A KL that suits K-FAC is far too large as Adam's learning rate.
+ADAM_WIDTH = 64  # Adam moves each weight alike, so a layer's output moves with its width.
 
 
 class Layer(NamedTuple):
@@ -39,10 +41,13 @@ class Kfac(Optimizer):
 
     def __init__(self, model: Any, schedule: Schedule | None, state: State | None) -> None:
         super().__init__(model.weights)
-        self.affines, self._schedule = model.affines(), schedule
+        self.affines = [affine for affine in model.affines() if max(affine.shape) <= MAX_WIDTH]
+        self._schedule = schedule
         own = {id(weight) for affine in self.affines for weight in affine.weights}
         others = [weight for weight in self.weights if id(weight) not in own]
         self._adam = KerasOptimizer(others, keras.optimizers.Adam(), state, sets_rate=True)
+        widest = max((min(x.shape) for x in others if len(x.shape) == 2), default=1)
+        self._adam_rate = MAX_ADAM_RATE * min(1, ADAM_WIDTH / widest)
         self._layers: dict[str, Layer] = {}  # By their kernel's place among the weights.
         self._stored = state["layers"] if state else {}
         self._batches, self._size = zeros(), zeros()
@@ -56,8 +61,7 @@ class Kfac(Optimizer):
         for affine in self.affines:
             place = places[id(affine.kernel)]
             if place not in self._layers and any(x.trainable for x in affine.weights):
-                curvature = LayerCurvature(affine)
-                self._layers[place] = layer = Layer(curvature, zeros(*curvature.shape))
+                self._layers[place] = layer = Layer(LayerCurvature(affine), zeros(*affine.shape))
                 restore(layer.variables, self._stored.get(place, []))
 
     def observe(self, tape: tf.GradientTape, taps: Taps, scores: tf.Tensor) -> Observed:
@@ -83,7 +87,8 @@ class Kfac(Optimizer):
         kl = self._kl(size)
         if curvature.layers:
             self._natural_step(gradients, curvature, kl * size.decay, size.per_step)
-        self._adam.step(gradients, None, size._replace(learning_rate=tf.minimum(kl, MAX_ADAM_RATE)))
+        rate = tf.minimum(kl, self._adam_rate)
+        self._adam.step(gradients, None, size._replace(learning_rate=rate))
 
     def measured_step(
         self,
@@ -129,15 +134,11 @@ class Kfac(Optimizer):
         per_step: tf.Tensor | float,
     ) -> None:
         directions, sizes = [], []
-        for layer, inverses in observed.layers:
-            parts = [
-                tf.reshape(
-                    gradients[id(x)] if x.trainable else tf.zeros(x.shape), [-1, x.shape[-1]]
-                )
-                for x in layer.curvature.affine.weights
-            ]
-            gradient = per_step * tf.concat(parts, 0)
-            directions.append(preconditioned(gradient, inverses))
+        for layer, (left, right) in observed.layers:
+            weights = layer.curvature.affine.weights
+            parts = [gradients[id(x)] if x.trainable else tf.zeros(x.shape) for x in weights]
+            gradient = per_step * tf.concat([tf.reshape(x, [-1, x.shape[-1]]) for x in parts], 0)
+            directions.append(left @ gradient @ right)
             sizes.append(tf.reduce_sum(gradient * directions[-1]))
         # A step of rate·direction has a KL of ½·rate²·size. It goes by the running size: scaled
         # by its own, a batch with a rare reward would count no more than one of pure noise.

@@ -1,5 +1,7 @@
 """Shows K-FAC what goes into a network's matrix products, and what comes out of them."""
 
+import math
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -21,6 +23,12 @@ class Affine:
     @property
     def weights(self) -> list[keras.Variable]:
         return [self.kernel] if self.bias is None else [self.kernel, self.bias]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of the kernel as a matrix, with the bias as its last row."""
+        *inputs, outputs = self.kernel.shape
+        return math.prod(inputs) + (self.bias is not None), outputs
 
     def rows(self, inputs: tf.Tensor) -> tf.Tensor:
         """One for each place where the kernel is applied. A convolution's are its patches."""
@@ -74,13 +82,19 @@ def affine_of(layer: Any) -> Affine | None:
 
 @contextmanager
 def _opened(affine: Affine) -> Iterator[None]:
-    """Keras applies a layer's activation within its `call`, and has no hook for either."""
+    """Keras applies a layer's activation within its `call`, and has no hook for either. To any
+    other thread, the layer works as usual meanwhile."""
     layer, call, activation = affine.layer, affine.layer.call, affine.layer.activation
+    entered = threading.local()
 
     def tapped_call(inputs: tf.Tensor, **arguments: Any) -> tf.Tensor:
-        return activation(tap(affine.kernel, inputs, call(inputs, **arguments)))
+        entered.inputs = inputs
+        return call(inputs, **arguments)
 
-    vars(layer).update(call=tapped_call, activation=None)
+    def tapped_activation(outputs: tf.Tensor) -> tf.Tensor:
+        return activation(tap(affine.kernel, getattr(entered, "inputs", None), outputs))
+
+    vars(layer).update(call=tapped_call, activation=tapped_activation)
     try:
         yield
     finally:
