@@ -3,7 +3,6 @@
 import copy
 import secrets
 from collections.abc import Callable, Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn, Self, Unpack
 
@@ -33,6 +32,7 @@ from tfreinforce.runs.folder import RunFolder
 from tfreinforce.runs.resuming import plan_resumption
 from tfreinforce.runs.run import Run
 from tfreinforce.runs.summary import exported_weights
+from tfreinforce.system.files import FilePath
 from tfreinforce.system.process import claim_tensorflow
 from tfreinforce.system.signals import uninterrupted
 from tfreinforce.training.display import ProgressDisplay
@@ -40,8 +40,6 @@ from tfreinforce.training.evaluation import Evaluation, EvaluationPlan
 from tfreinforce.training.evaluator import evaluate_agent
 from tfreinforce.training.task import Task
 from tfreinforce.training.trainer import Callback, Hook, Progress, Trainer
-
-FilePath = str | PathLike[str]
 
 
 class ReinforceAgent:

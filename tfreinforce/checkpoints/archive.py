@@ -14,14 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tfreinforce.checkpoints.migrations import MIGRATIONS
+from tfreinforce.checkpoints.migrations import MIGRATIONS, State
 from tfreinforce.errors import DamagedFileError, InputError, describe
 from tfreinforce.system.files import atomic_write
 
 FORMAT = 3
 MANIFEST = "manifest.json"
 ARRAY = "$array"  # In the manifest, {ARRAY: name} stands for the member name.npy.
-State = dict[str, Any]
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
     *(LookupError, TypeError, ValueError),

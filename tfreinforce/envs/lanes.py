@@ -9,6 +9,8 @@ import numpy as np
 
 from tfreinforce.envs.inspection import Generators, layers
 from tfreinforce.envs.results import (
+    PLAIN_FLAGS,
+    PLAIN_REWARDS,
     Ending,
     Step,
     blamed,
@@ -23,7 +25,6 @@ from tfreinforce.spaces.layout import Arrays, Maybe
 from tfreinforce.spaces.leaves import FLOAT32_MAX
 
 ENV_FAILURES = (Exception, SystemExit)  # An env that calls exit() has failed too.
-PLAIN_REWARDS, FLAGS = (float, int, np.float32), (bool, np.bool_)
 
 
 class Lanes:
@@ -108,7 +109,7 @@ class EnvLanes(Lanes):
                 seen[lane], reward, terminated, truncated, infos[lane] = result
                 if not (isinstance(reward, PLAIN_REWARDS) and abs(float(reward)) <= FLOAT32_MAX):
                     reward = read_rewards(reward, 1).item()
-                if not (isinstance(terminated, FLAGS) and isinstance(truncated, FLAGS)):
+                if not (isinstance(terminated, PLAIN_FLAGS) and isinstance(truncated, PLAIN_FLAGS)):
                     terminated = read_flag("terminated", terminated)
                     truncated = read_flag("truncated", truncated)
                 if terminated or truncated:

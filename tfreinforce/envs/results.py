@@ -14,6 +14,8 @@ from tfreinforce.spaces.layout import Arrays
 from tfreinforce.spaces.leaves import FLOAT32_MAX, as_array
 
 SUCCESS = "is_success"
+# The types that need no conversion.
+PLAIN_REWARDS, PLAIN_FLAGS = (float, int, np.float32), (bool, np.bool_)
 RESULTS = {
     "reset": "(observation, info)",
     "step": "(observation, reward, terminated, truncated, info)",

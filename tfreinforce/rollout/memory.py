@@ -8,7 +8,7 @@ from gymnasium.vector import AutoresetMode
 
 from tfreinforce.acting.actor import Actor
 from tfreinforce.config import Options
-from tfreinforce.envs.results import SUCCESS, Ending, Step, read_rewards
+from tfreinforce.envs.results import PLAIN_FLAGS, PLAIN_REWARDS, SUCCESS, Ending, Step, read_rewards
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import InputError
 from tfreinforce.rollout.buffer import RolloutBuffer
@@ -18,7 +18,6 @@ from tfreinforce.spaces.layout import Arrays, Maybe, lane_slice
 from tfreinforce.spaces.leaves import FLOAT32_MAX
 
 NO_ENDINGS: dict[int, Ending] = {}
-NUMBERS, FLAGS = (float, int, np.float32), (bool, np.bool_)  # Those that need no conversion.
 Infos = dict[int, dict[str, float]]  # By lane.
 
 
@@ -71,7 +70,9 @@ class Memory:
         # Everything is checked before anything is kept.
         decision = self._decisions.find(observation)
         observations, actions, allowed = self._read(decision, observation, action, mask)
-        if self._lanes or not (isinstance(reward, NUMBERS) and abs(float(reward)) <= FLOAT32_MAX):
+        if self._lanes or not (
+            isinstance(reward, PLAIN_REWARDS) and abs(float(reward)) <= FLOAT32_MAX
+        ):
             rewards = read_rewards(reward, self._count)
             reward = rewards if self._lanes else rewards.item()
         following = None
@@ -82,7 +83,7 @@ class Memory:
             flags = self._read_flags("success", success)
             infos = {lane: {SUCCESS: float(flag)} for lane, flag in enumerate(flags)}
         step = Step(reward, NO_ENDINGS)
-        plain = isinstance(terminated, FLAGS) and isinstance(truncated, FLAGS)
+        plain = isinstance(terminated, PLAIN_FLAGS) and isinstance(truncated, PLAIN_FLAGS)
         if not plain or terminated or truncated or self._resetting is not None:
             step = self._read_step(reward, terminated, truncated, observations, following, infos)
         if allowed is not None and self._is_forbidden(allowed, actions, step):

@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+FilePath = str | os.PathLike[str]
+
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:

@@ -5,7 +5,6 @@ import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,9 @@ from tfreinforce.runs.folder import RunFolder
 from tfreinforce.runs.resuming import NAME_THE_ENV, described_env
 from tfreinforce.runs.summary import RunSummary, read_summary
 from tfreinforce.spaces.interface import Interface
+from tfreinforce.system.files import FilePath
 from tfreinforce.system.process import usable_cores
 
-FilePath = str | PathLike[str]
 MIN_LANES_PER_WORKER = 2
 
 

@@ -15,9 +15,10 @@ from tfreinforce.errors import InputError
 from tfreinforce.runs.folder import RunFolder
 from tfreinforce.runs.resuming import NAME_THE_ENV, described_env
 from tfreinforce.runs.summary import exported_weights
+from tfreinforce.system.files import FilePath
 from tfreinforce.training import evaluation
 from tfreinforce.training.evaluation import Evaluation, EvaluationPlan
-from tfreinforce.workflows.starting import FilePath, named_networks, renamed
+from tfreinforce.workflows.starting import named_networks, renamed
 
 if TYPE_CHECKING:
     from tfreinforce.agent import ReinforceAgent

@@ -15,10 +15,11 @@ from tfreinforce.errors import InputError, NotFiniteError, require
 from tfreinforce.runs.config import RunConfig, write_toml
 from tfreinforce.runs.resuming import described_env
 from tfreinforce.spaces.interface import Interface
+from tfreinforce.system.files import FilePath
 from tfreinforce.training.evaluation import format_return
 from tfreinforce.training.stop_rules import StopRules
 from tfreinforce.training.trainer import Progress
-from tfreinforce.workflows.starting import FilePath, default_folder, plan_run
+from tfreinforce.workflows.starting import default_folder, plan_run
 
 TRIAL_STEPS = 100_000
 REPORTS = 10  # Per trial, for pruning and for its score.
