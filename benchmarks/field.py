@@ -9,6 +9,7 @@ from sides import peer
 from suites import Rows, each, solved, spread
 
 FIRST_SEED = 900  # No default was tuned on these seeds.
+PEER_SEEDS = range(800, 803)
 # The best on-policy scores after 1M steps that RL Baselines3 Zoo (TRPO) and Tianshou (A2C) publish,
 # on older versions of the envs.
 PUBLISHED = {
@@ -39,7 +40,7 @@ def scores(runs: list[dict], key: str = "score") -> str:
 def better_peer(name: str, task: Task) -> tuple[str, list[dict]]:
     """TRPO has no recurrent policy, and is too slow on pixels."""
     runs = {
-        algorithm: each(lambda seed, a=algorithm: peer("sb3-field", a, name, seed), seeds())
+        algorithm: each(lambda seed, a=algorithm: peer("sb3-field", a, name, seed), PEER_SEEDS)
         for algorithm in ("ppo", "trpo")[: 1 if task.memory or task.wrappers == PIXELS else 2]
     }
     return max(runs.items(), key=lambda item: mean(item[1], "score"))

@@ -47,8 +47,8 @@ class Shop(gym.Env):
 
 
 def compare(seed: int) -> dict[str, float]:
-    """The greedy policy's daily cost at a demand of 7, for three ways of getting a policy."""
-    quiet, busy = partial(Shop, demand=5), partial(Shop, demand=7)
+    """The greedy policy's daily cost at a demand of 6, for three ways of getting a policy."""
+    quiet, busy = partial(Shop, demand=5), partial(Shop, demand=6)
     first = ReinforceAgent(quiet, seed=seed, log_info=["fill_rate"])
     first.train(150_000)
     with tempfile.TemporaryDirectory() as folder:
@@ -56,7 +56,7 @@ def compare(seed: int) -> dict[str, float]:
         tuned = ReinforceAgent.load(path, busy)
     scratch = ReinforceAgent(busy, seed=seed, log_info=["fill_rate"])
     for agent in (tuned, scratch):
-        agent.train(20_000)
+        agent.train(10_000)
 
     costs = {}
     for name, agent in {"unchanged": first, "fine-tuned": tuned, "from scratch": scratch}.items():

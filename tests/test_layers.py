@@ -113,6 +113,7 @@ def test_help_imports_nothing_heavy(words):
 
 def test_other_keras_settings_in_the_environment_do_no_harm(tmp_path):
     environment = os.environ | {"KERAS_BACKEND": "jax", "TF_USE_LEGACY_KERAS": "1"}
+    environment["TF_NUM_INTEROP_THREADS"] = "1"  # As on one core: no op may wait for a second.
     del environment["TF_CPP_MIN_LOG_LEVEL"]
     words = ("-m", "tfreinforce", "train", "CartPole-v1", "--steps", "500", "--seed", "0")
     result = python(*words, env=environment, cwd=tmp_path)

@@ -43,7 +43,7 @@ TASKS = {  # Each pays at most 1.
 @pytest.mark.parametrize("task", TASKS)
 def test_each_kind_of_space_is_learned(task):
     agent = ReinforceAgent(OneShot(*TASKS[task]), seed=0, horizon=16)
-    agent.train(20_000)
+    agent.train(12_000)
     assert agent.evaluate(200, env=OneShot(*TASKS[task])).mean_return > 0.93
 
 

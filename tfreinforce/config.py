@@ -177,8 +177,8 @@ class AgentOptions(TypedDict, total=False):
     value_activation: Literal["tanh", "relu"]
     value_optimizer: str
     value_learning_rate: float
-    value_hidden_sizes: Sequence[int] | None
     hidden_sizes: Sequence[int]
+    value_hidden_sizes: Sequence[int] | None
     activation: Literal["tanh", "relu"]
     layer_norm: bool
     initial_std: float | Literal["auto"]

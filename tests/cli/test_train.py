@@ -190,4 +190,4 @@ def test_tuning_goes_on_where_it_stopped_and_its_result_trains(tmp_path):
     assert "trial 0:" not in output
     assert (tmp_path / "100% sure?/study.db").exists()
     config = workflows.plan_run(workflows.read_config("100% sure?/best.toml"))
-    assert (config.options.gamma, config.settings.steps) == (0.97, 300_000)
+    assert (config.options.gamma, config.settings.steps) == (0.97, 1_000_000)

@@ -70,7 +70,7 @@ def test_noise_alone_does_not_make_a_policy_certain():
         generator = np.random.default_rng(0)
         env = OneShot(spaces.Discrete(1), spaces.Discrete(4), lambda *_: generator.normal())
         agent = ReinforceAgent(env, seed=0, horizon=1, optimizer="kfac", **options)
-        return agent.train(16 * 600).update.entropy
+        return agent.train(16 * 400).update.entropy
 
     fast = {"learning_rate": 0.05, "decay_steps": None}
     assert entropy(entropy_bonus="auto", **fast) > 0.3 > entropy(entropy_bonus=0, **fast)

@@ -10,7 +10,7 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-from tests.support import PLAIN, VECTOR, make_agent, python, shake
+from tests.support import PLAIN, VECTOR, make_agent, shake
 from tfreinforce.learning.optimizers import curvature, kfac
 from tfreinforce.model.networks.taps import affine_of, tapping
 
@@ -134,11 +134,3 @@ def test_the_whole_policy_moves_by_no_more_than_the_kl(space, options):
     assert kl / 10 < max(sizes) < 1.5 * kl  # A shortened step's KL is an estimate.
     moved = [(a != b).any() for a, b in zip(start, agent.policy.get_weights(), strict=True)]
     assert moved.count(False) <= 2  # An unused layer, or the kernel of a state that stays 0.
-
-
-def test_an_update_needs_no_second_thread():
-    python(
-        "-c",
-        "import tensorflow as tf; tf.config.threading.set_inter_op_parallelism_threads(1)\n"
-        "from tfreinforce import ReinforceAgent; ReinforceAgent('CartPole-v1').train(2000)",
-    )

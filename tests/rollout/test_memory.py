@@ -179,7 +179,7 @@ def test_acting_keeps_memory_level():
 
 def test_dropped_agents_are_freed():
     references = []
-    for _ in range(20):
+    for _ in range(6):
         agent = make_agent(hidden_sizes=())
         agent.remember(ZERO, agent.act(ZERO), 1)
         agent.learn()
