@@ -19,9 +19,8 @@ from tfreinforce.presets import load_preset
 
 def trained(env: Any, seed: str, steps: int | None = None, **options: Any) -> ReinforceAgent:
     """With the command's settings for this env, but for `steps` and `options`."""
-    preset = load_preset(env if isinstance(env, str) else None)
+    preset = load_preset(env, tabular=True) if isinstance(env, str) else load_preset(None)
     budget, _ = preset.pop("steps"), preset.pop("target_return", None)
-    options["decay_steps"] = steps or budget
     agent = ReinforceAgent(env, seed=int(seed), **preset | options)
     agent.train(steps or budget, progress=False)
     return agent

@@ -1,5 +1,6 @@
 """The tests import the installed package, never the folder of that name beside them."""
 
+import gc
 import os
 import sys
 import tempfile
@@ -47,3 +48,4 @@ def in_own_folder(tmp_path, monkeypatch):
 
 def pytest_collection_finish():
     leave_the_checkout()  # pytest has put it back.
+    gc.freeze()  # Or each full collection walks all of TensorFlow's modules, for half a second.
