@@ -24,7 +24,7 @@ from tfreinforce.fields import (
 # These decide what a network's weights mean, so a stored agent cannot take other values.
 ARCHITECTURE = (
     *("hidden_sizes", "recurrent", "normalize_observations", "value_activation", "initial_std"),
-    *("activation", "layer_norm", "value_hidden_sizes", "network", "value_network"),
+    *("activation", "layer_norm", "value_hidden_sizes", "network", "value_network", "encoder"),
 )
 
 
@@ -110,6 +110,11 @@ class Options(Checked):
     layer_norm: bool = setting(
         True, switch, "Normalise each dense layer of the built-in networks before its activation."
     )
+    encoder: str = setting(
+        "auto",
+        one_of("auto", "plain"),
+        "plain leaves images uncentred, under two convolutions, and ignores inputs' names.",
+    )
     initial_std: float | str = setting(
         "auto",
         or_word("auto", number(0.01, 10)),
@@ -181,6 +186,7 @@ class AgentOptions(TypedDict, total=False):
     value_hidden_sizes: Sequence[int] | None
     activation: Literal["tanh", "relu"]
     layer_norm: bool
+    encoder: Literal["auto", "plain"]
     initial_std: float | Literal["auto"]
     recurrent: Literal["gru", "lstm"] | None
     network: Any

@@ -118,8 +118,8 @@ def test_each_format_still_opens_whole(checkpoint, export, expected, slack):
 def test_damaged_newer_and_mismatched_files_are_refused(saved):
     with pytest.raises(InputError, match="observation space"):
         ReinforceAgent.load(saved, "CartPole-v1")
-    with pytest.raises(InputError, match=r"format 4.*upgrade"):
-        ReinforceAgent.load(rewritten(saved, lambda m: m.update(checkpoint_format=4)))
+    with pytest.raises(InputError, match=r"format 99.*upgrade"):
+        ReinforceAgent.load(rewritten(saved, lambda m: m.update(checkpoint_format=99)))
     saved.write_bytes(saved.read_bytes()[:-100])
     with pytest.raises(InputError, match="damaged"):
         ReinforceAgent.load(saved)

@@ -18,7 +18,7 @@ from tfreinforce.checkpoints.migrations import MIGRATIONS, State
 from tfreinforce.errors import DamagedFileError, InputError, describe
 from tfreinforce.system.files import atomic_write
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST = "manifest.json"
 ARRAY = "$array"  # In the manifest, {ARRAY: name} stands for the member name.npy.
 DAMAGE = (

@@ -136,4 +136,19 @@ def _with_kfac_layers(owner: State, weights: list[np.ndarray]) -> State:
     return owner | {"optimizers": owner["optimizers"] | {"kfac": kfac}}
 
 
-MIGRATIONS: dict[int, Callable[[State, Arrays], State]] = {1: from_format_1, 2: from_format_2}
+def from_format_3(old: State, arrays: Arrays) -> State:
+    """Its images are not centred, and its networks' inputs go by their order."""
+    options = with_plain_encoder(old["options"])
+    return old | {"options": options}
+
+
+def with_plain_encoder(options: State) -> State:
+    """Options from before format 4, with those added that describe their networks."""
+    return {"encoder": "plain", **options}
+
+
+MIGRATIONS: dict[int, Callable[[State, Arrays], State]] = {
+    1: from_format_1,
+    2: from_format_2,
+    3: from_format_3,
+}

@@ -25,18 +25,18 @@ class ObservationStatistics:
     def updating(self, observations: Arrays) -> Iterator[bool]:
         """Around an update. Yields whether that should add its batch, after its step.
 
-        A first batch with large numbers is added at once instead: raw, they would swamp the
+        A first batch of images or large numbers is added at once instead: raw, they would swamp the
         optimisers' running averages.
         """
         encoder = self._policy.encoder
-        if not encoder.normalizer or not encoder.normalizer.trainable or self._is_frozen():
+        if not (counts := encoder.counts()) or self._is_frozen():
             yield False
-        elif self._weights.of(encoder.normalizer.count).any():
+        elif self._weights.of(counts[0]).any():
             yield True
         elif self.initial_checksum is None or self.initial_checksum != self._checksum():
             self.initial_checksum = None
             yield False
-        elif not encoder.exceeds_clip(observations):
+        elif not encoder.is_far_from_standard(observations):
             yield True
         else:
             before = encoder.get_weights()

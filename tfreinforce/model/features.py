@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
+from tfreinforce.model.images import Background, channels_last, image_shape, is_image, some_frames
 from tfreinforce.spaces.layout import Layout
 from tfreinforce.spaces.leaves import BoxLeaf, ChoiceLeaf, Leaf
 
-MIN_IMAGE_SIDE = 24
 CLIP = 5.0  # Standard deviations.
 
 
@@ -59,17 +59,20 @@ class Normalizer(keras.layers.Layer):
 class Encoder(keras.layers.Layer):
     """Gives a list of float32 features: one vector if any leaf is not an image, then images.
 
-    The vector is the Box values, normalised, followed by the choices, one-hot. Images are
-    scaled to [0, 1], with channels last. A space that is one Box keeps its shape.
+    The vector is the Box values, normalised, followed by the choices, one-hot. Images have
+    their channels last, and their background taken off. A space that is one Box keeps its shape.
     """
 
-    def __init__(self, layout: Layout, normalize: bool) -> None:
+    def __init__(self, layout: Layout, normalize: bool, plain: bool = False) -> None:
         super().__init__(name="encoder", dtype="float32", autocast=False)
         self._layout = layout
         width = sum(leaf.size for leaf in layout.leaves if is_numbers(leaf))
         self.normalizer = Normalizer(width) if normalize and width else None
-        self.images = sum(map(is_image, layout.leaves))
-        self.shapes = [_image_shape(leaf) for leaf in layout.leaves if is_image(leaf)]
+        self._images = tuple(i for i, leaf in enumerate(layout.leaves) if is_image(leaf))
+        images = [layout.leaves[index] for index in self._images]
+        self.backgrounds = list(map(Background, images)) if normalize and not plain else []
+        self.images, self.is_plain = len(images), plain
+        self.shapes = list(map(image_shape, images))
         if self.images < len(layout.leaves):
             width += sum(_columns(leaf) for leaf in layout.leaves if isinstance(leaf, ChoiceLeaf))
             whole = isinstance(layout.space, spaces.Box) and layout.space.shape
@@ -82,29 +85,36 @@ class Encoder(keras.layers.Layer):
         if (numbers := self._numbers(observations)) is not None:
             columns.insert(0, self.normalizer.call(numbers) if self.normalizer else numbers)
         vector = [reshape(tf.concat(columns, 1), self.shapes[0])] if columns else []
-        return vector + [_encode_image(leaf, x) for leaf, x in pairs if is_image(leaf)]
+        return vector + [self._image(index, observations) for index in self._images]
 
-    def exceeds_clip(self, observations: Sequence[np.ndarray]) -> bool:
+    def counts(self) -> list[keras.Variable]:
+        """How many observations are behind each of the statistics that may still move."""
+        return [x.count for x in (self.normalizer, *self.backgrounds) if x and x.trainable]
+
+    def is_far_from_standard(self, observations: Sequence[np.ndarray]) -> bool:
         pairs = zip(self._layout.leaves, observations, strict=True)
-        return any(np.abs(x).max() > CLIP for leaf, x in pairs if is_numbers(leaf))
+        numbers = (x for leaf, x in pairs if is_numbers(leaf))
+        return bool(self.backgrounds) or any(np.abs(x).max() > CLIP for x in numbers)
 
     def update(self, observations: Sequence[tf.Tensor], weight: tf.Tensor | float = 1.0) -> None:
-        if self.normalizer:
+        if self.normalizer and self.normalizer.trainable:
             self.normalizer.update(self._numbers(observations), weight)
+        for index, background in zip(self._images, self.backgrounds, strict=False):
+            if background.trainable:
+                frames = some_frames(observations[index])
+                background.update(channels_last(self._layout.leaves[index], frames), weight)
+
+    def _image(self, index: int, observations: Sequence[tf.Tensor]) -> tf.Tensor:
+        leaf = self._layout.leaves[index]
+        pixels = channels_last(leaf, observations[index])
+        if not self.backgrounds:
+            return pixels * (1 / float(leaf.high.max()))
+        return self.backgrounds[self._images.index(index)].call(pixels)
 
     def _numbers(self, observations: Sequence[tf.Tensor]) -> tf.Tensor | None:
         pairs = zip(self._layout.leaves, observations, strict=True)
         parts = [flatten(tf.cast(x, tf.float32)) for leaf, x in pairs if is_numbers(leaf)]
         return tf.concat(parts, 1) if parts else None
-
-
-def is_image(leaf: Leaf) -> bool:
-    """A Box of 2 to 4 axes with an image's bounds, and too large to be a grid of codes."""
-    if not isinstance(leaf, BoxLeaf) or not 2 <= len(leaf.shape) <= 4:
-        return False
-    tops = (1, 255) if leaf.native.kind == "f" else (255,)
-    pixels = (leaf.low == 0).all() and any((leaf.high == top).all() for top in tops)
-    return bool(pixels) and min(_image_shape(leaf)[:2]) >= MIN_IMAGE_SIDE
 
 
 def reshape(x: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
@@ -118,24 +128,6 @@ def flatten(x: tf.Tensor) -> tf.Tensor:
 
 def is_numbers(leaf: Leaf) -> bool:
     return isinstance(leaf, BoxLeaf) and not is_image(leaf)
-
-
-def _image_axes(shape: tuple[int, ...]) -> list[int]:
-    """Height and width, then the rest: stacked frames come first, and colours first or last."""
-    first = len(shape) - (3 if len(shape) > 2 and shape[-1] <= shape[-3] else 2)
-    return [first, first + 1, *(axis for axis in range(len(shape)) if not 0 <= axis - first < 2)]
-
-
-def _image_shape(leaf: Leaf) -> tuple[int, ...]:
-    height, width, *rest = (leaf.shape[axis] for axis in _image_axes(leaf.shape))
-    return height, width, math.prod(rest)
-
-
-def _encode_image(leaf: Leaf, pixels: tf.Tensor) -> tf.Tensor:
-    image = tf.cast(pixels, tf.float32) * (1 / float(leaf.high.max()))
-    if (axes := _image_axes(leaf.shape)) != sorted(axes):
-        image = tf.transpose(image, [0, *(axis + 1 for axis in axes)])
-    return reshape(image, _image_shape(leaf))
 
 
 def _columns(leaf: ChoiceLeaf) -> int:

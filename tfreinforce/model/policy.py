@@ -29,7 +29,8 @@ class Policy(keras.Model):
     ) -> None:
         super().__init__(name="policy", dtype="float32", autocast=False)
         self.interface = interface = Interface(observation_space, action_space)
-        self.encoder = Encoder(interface.observations, options.normalize_observations)
+        plain = options.encoder == "plain"
+        self.encoder = Encoder(interface.observations, options.normalize_observations, plain)
         self.body = make_body(
             options.network,
             "network",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import filelock
 
-from tfreinforce.checkpoints.migrations import with_plain_networks
+from tfreinforce.checkpoints.migrations import with_plain_encoder, with_plain_networks
 from tfreinforce.errors import InputError
 from tfreinforce.runs.config import RunConfig, read_toml, write_toml
 
@@ -41,7 +41,7 @@ class RunFolder:
         values = read_toml(self.config)
         if self.has_begun() and not values.keys() & {"activation", "layer_norm"}:
             values = with_plain_networks(values)  # It is older than those options.
-        return RunConfig.of(values)
+        return RunConfig.of(with_plain_encoder(values) if self.has_begun() else values)
 
     def write_config(self, config: RunConfig) -> None:
         write_toml(self.config, config.as_dict())

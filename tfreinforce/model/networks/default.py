@@ -9,12 +9,13 @@ import tensorflow as tf
 from tfreinforce.model.features import Encoder, flatten
 from tfreinforce.model.networks.body import Body
 from tfreinforce.model.networks.chunks import in_chunks
+from tfreinforce.model.networks.convolutions import convolutions
 from tfreinforce.model.networks.linear import Linear
 from tfreinforce.model.networks.taps import Affine, affine_of
 
 
 class DefaultBody(Body):
-    """Two convolutions for each image, then dense layers over those and the vector."""
+    """Convolutions for each image, then dense layers over those and the vector."""
 
     def __init__(
         self,
@@ -28,7 +29,9 @@ class DefaultBody(Body):
         self._activation, self._layer_norm = keras.activations.get(activation), layer_norm
         first_image = len(encoder.shapes) - encoder.images
         self.width = extra + sum(map(math.prod, encoder.shapes[:first_image]))
-        self.convolutions = [_convolutions(shape) for shape in encoder.shapes[first_image:]]
+        self.convolutions = [
+            convolutions(x, encoder.is_plain) for x in encoder.shapes[first_image:]
+        ]
         self.width += sum(math.prod(net.output_shape[1:]) for net in self.convolutions)
         linears = []
         for units in hidden_sizes:
@@ -56,20 +59,3 @@ class DefaultBody(Body):
 def _normalized(x: tf.Tensor) -> tf.Tensor:
     """Each row, with a root mean square of 1. LiteRT has one op for this form of LayerNorm."""
     return tf.nn.l2_normalize(x, 1, 1e-6) * math.sqrt(x.shape[1])
-
-
-def _convolutions(shape: tuple[int, ...]) -> keras.Model:
-    """The two layers of Mnih et al.'s 2013 Atari network."""
-    layers = [
-        keras.layers.Conv2D(
-            filters,
-            size,
-            strides=size // 2,
-            activation="relu",
-            kernel_initializer=keras.initializers.Orthogonal(2**0.5),
-            data_format="channels_last",
-            dtype="float32",
-        )
-        for filters, size in ((16, 8), (32, 4))
-    ]
-    return keras.Sequential([keras.Input(shape, dtype="float32"), *layers])
