@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfreinforce.checkpoints.archive import check_format
+from tfreinforce.envs.atari import PREPROCESSING
 from tfreinforce.envs.description import gymnasium_wrapper, is_gymnasiums
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Layout
@@ -46,6 +47,7 @@ class Manifest:
                 "state_size": interface.state_size,
                 **description,
                 "env": _public_env(description["env"]),
+                "preprocessing": PREPROCESSING if (description["env"] or {}).get("atari") else None,
                 "options": _public_options(description["options"]),
             }
         )
@@ -81,7 +83,7 @@ def _public_env(env: dict[str, Any] | None) -> dict[str, Any] | None:
         arguments = [value for name, value in wrapper.items() if name != "name"]
         if arguments and not (gymnasium_wrapper(wrapper["name"]) and _are_numbers(arguments)):
             return None
-    own, args = is_gymnasiums(env["id"]), env["args"]
+    own, args = is_gymnasiums(env["id"]) or env.get("atari"), env["args"]
     kept = {k: v for k, v in args.items() if (own or k == "max_episode_steps") and _are_numbers(v)}
     withheld = sorted(args.keys() - kept.keys() - {"render_mode"})
     return env | {"args": kept, "envpool": False, "withheld": withheld}

@@ -11,6 +11,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id, parse_env_id
 from gymnasium.vector import VectorEnv
 
+from tfreinforce.envs import atari
 from tfreinforce.errors import (
     InputError,
     MissingExtraError,
@@ -31,6 +32,16 @@ class EnvDescription:
     args: dict[str, Any] = field(default_factory=dict)
     wrappers: list[dict[str, Any]] = field(default_factory=list)  # {"name": ..., **arguments}
     envpool: bool = False
+    atari: bool = False  # Whether the game has the usual preprocessing.
+
+    def __post_init__(self) -> None:
+        if self.atari and (self.wrappers or self.envpool):
+            raise InputError("atari runs on ale-py's vector env, so takes no wrappers or envpool.")
+
+    def as_usual(self) -> "EnvDescription":
+        """With preprocessing if it is an Atari game, unless the user has seen to that."""
+        as_it_comes = not self.wrappers and not self.envpool and "obs_type" not in self.args
+        return replace(self, atari=as_it_comes and self.name.startswith(atari.NAMESPACE))
 
     @property
     def name(self) -> str:
@@ -38,7 +49,7 @@ class EnvDescription:
         return self.id.rpartition(":")[2]
 
     def same_task(self, other: "EnvDescription") -> bool:
-        tasks = [(x.name, x.without_window().args, x.wrappers) for x in (self, other)]
+        tasks = [(x.name, x.without_window().args, x.wrappers, x.atari) for x in (self, other)]
         return tasks[0] == tasks[1]
 
     def without_window(self) -> "EnvDescription":
@@ -64,6 +75,8 @@ class EnvDescription:
             module = import_module(module_name) if module_name else None
         except Exception as error:
             raise InputError(f"Importing {module_name} failed: {describe(error)}") from error
+        if name.startswith(atari.NAMESPACE):
+            require("ale_py", name, "atari")
         if name in gym.registry:
             return gym.registry[name]
         try:
@@ -109,7 +122,9 @@ class EnvDescription:
 
     def _make(self, entry: EnvSpec | Callable[..., Any], **overrides: Any) -> Any:
         try:
-            if isinstance(entry, EnvSpec):
+            if self.atari:
+                env = atari.single_game(entry, self.args | overrides)
+            elif isinstance(entry, EnvSpec):
                 # The checker would warn from every lane of what our own checks refuse.
                 env = gym.make(entry, **{"disable_env_checker": True, **self.args, **overrides})
             else:

@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
+from tfreinforce.envs.atari import AtariLanes, vector_game
 from tfreinforce.envs.copies import copier
 from tfreinforce.envs.description import EnvDescription
 from tfreinforce.envs.inspection import all_layers, layers
@@ -33,7 +34,7 @@ class EnvSource:
     stays the user's: it is played itself, and never closed."""
 
     def __init__(self, env: EnvLike) -> None:
-        env = EnvDescription(env) if isinstance(env, str) else env
+        env = EnvDescription(env).as_usual() if isinstance(env, str) else env
         self._description = env if isinstance(env, EnvDescription) else None
         self._make: Any = self._description.maker() if self._description else env
         make: Any = self._make
@@ -102,6 +103,8 @@ class EnvSource:
         named = self.named()
         if named and named.envpool:
             return partial(_open_envpool, named)
+        if named and named.atari:
+            return partial(_open_atari, named)
         if named and named.has_vector_version():
             return partial(_open_arrays, named.entry())
         if self.given is not None and not copies:
@@ -113,7 +116,8 @@ class EnvSource:
     def steps_as_one(self) -> bool:
         """Whether its lanes are one vector env, which cannot be shared among workers."""
         named = self.named()
-        return bool(self.lanes or (named and (named.envpool or named.has_vector_version())))
+        has_own = named and (named.envpool or named.atari or named.has_vector_version())
+        return bool(self.lanes or has_own)
 
     def present_observations(self) -> Any:
         """What a given vector env last returned, where that can be seen."""
@@ -204,6 +208,11 @@ def _open_made(
 
 def _open_arrays(spec: Any, interface: Interface, count: int, seed: int) -> Lanes:
     return ArrayLanes(gym.make_vec(spec, count, "vector_entry_point"), interface, owned=True)
+
+
+def _open_atari(named: EnvDescription, interface: Interface, count: int, seed: int) -> Lanes:
+    args = {name: value for name, value in named.args.items() if name != "render_mode"}
+    return AtariLanes(vector_game(named.entry(), args, count), interface, owned=True)
 
 
 def _open_envpool(named: EnvDescription, interface: Interface, count: int, seed: int) -> Lanes:

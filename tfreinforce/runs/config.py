@@ -49,6 +49,7 @@ class RunSettings(StopRules):
         [], _wrappers, "Wrappers for the env, innermost first."
     )
     envpool: bool = setting(False, switch, "Train on EnvPool's version of the env.")
+    atari: bool = setting(False, switch, "The usual Atari preprocessing; on for a new ALE/ run.")
     workers: int | None = setting(
         None, optional(whole(0)), "Processes that play the envs; one per core, if unset and faster."
     )
@@ -99,11 +100,10 @@ class RunConfig:
         """`env` is the description of the agent's, if it has one."""
         objects = [name for name, value in options.as_dict().items() if not _is_data(value)]
         objects += ["learning_rate"] * ("optimizer" in objects)
-        named: dict[str, Any] = {"env": "", "env_args": {}, "wrappers": [], "envpool": False}
+        named = RunSettings().as_dict()
+        named = {name: named[name] for name in ("env", "env_args", "wrappers", "envpool", "atari")}
         if env and _is_toml(env["wrappers"]) and all(map(_is_data, env["args"].values())):
-            named = dict(
-                zip(named, (env[k] for k in ("id", "args", "wrappers", "envpool")), strict=True)
-            )
+            named = dict(zip(named, env.values(), strict=True))
         return cls(
             RunSettings.of(settings.as_dict() | named | {"python_objects": objects}), options
         )

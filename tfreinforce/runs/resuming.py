@@ -45,7 +45,9 @@ def plan_resumption(
 
 
 def described_env(settings: RunSettings) -> EnvDescription:
-    return EnvDescription(settings.env, settings.env_args, settings.wrappers, settings.envpool)
+    return EnvDescription(
+        settings.env, settings.env_args, settings.wrappers, settings.envpool, settings.atari
+    )
 
 
 def _plain_options(config: RunConfig) -> dict[str, Any]:

@@ -59,6 +59,9 @@ def plan_run(given: Mapping[str, Any], use_preset: bool = True) -> RunConfig:
             "repeat it. Run its script again, or resume it."
         )
     description = described_env(settings)
+    if "atari" not in given:
+        description = description.as_usual()
+        given = {**given, "atari": description.atari}
     source = EnvSource(description)
     check_exportable(source.normalizes_outside)
     tabular = Interface(source.observation_space, source.action_space).is_tabular
@@ -149,7 +152,7 @@ def renamed(
     if env and stored and stored.name == EnvDescription(env).name:
         stored = dataclasses.replace(stored, id=env)
     elif env:
-        stored = EnvDescription(env)
+        stored = EnvDescription(env, dict(env_args)).as_usual()
     elif stored and ":" not in stored.id:  # A script may have registered it.
         try:
             stored.entry()
