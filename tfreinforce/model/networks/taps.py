@@ -31,10 +31,13 @@ class Affine:
         return math.prod(inputs) + (self.bias is not None), outputs
 
     def rows(self, inputs: tf.Tensor) -> tf.Tensor:
-        """One for each place where the kernel is applied. A convolution's are its patches."""
+        """One for each place where the kernel is applied. A convolution's are its patches,
+        and an embedding's are one-hot."""
         if isinstance(layer := self.layer, keras.layers.Conv2D):
             window = ([1, *x, 1] for x in (layer.kernel_size, layer.strides, layer.dilation_rate))
             inputs = tf.image.extract_patches(inputs, *window, layer.padding.upper())
+        elif isinstance(layer, keras.layers.Embedding):
+            inputs = tf.one_hot(tf.cast(inputs, tf.int32), layer.input_dim)
         rows = tf.reshape(inputs, [-1, inputs.shape[-1]])
         return rows if self.bias is None else tf.pad(rows, [[0, 0], [0, 1]], constant_values=1)
 
@@ -72,29 +75,32 @@ def affine_of(layer: Any) -> Affine | None:
     if type(layer) is keras.layers.Conv2D:
         known = layer.groups == 1 and layer.data_format == "channels_last"
     else:
-        known = type(layer) is keras.layers.Dense
+        known = type(layer) in (keras.layers.Dense, keras.layers.Embedding)
     if not known or layer.dtype_policy.name != "float32" or "call" in vars(layer):
         return None
-    if len(layer.weights) != 1 + layer.use_bias or any(x.constraint for x in layer.weights):
+    bias = getattr(layer, "bias", None)
+    if len(layer.weights) != 1 + (bias is not None) or any(x.constraint for x in layer.weights):
         return None
-    return Affine(layer.weights[0], layer.bias, layer)
+    return Affine(layer.weights[0], bias, layer)
 
 
 @contextmanager
 def _opened(affine: Affine) -> Iterator[None]:
     """Keras applies a layer's activation within its `call`, and has no hook for either. To any
     other thread, the layer works as usual meanwhile."""
-    layer, call, activation = affine.layer, affine.layer.call, affine.layer.activation
-    entered = threading.local()
+    layer, call = affine.layer, affine.layer.call
+    activation, entered = getattr(layer, "activation", None), threading.local()
 
     def tapped_call(inputs: tf.Tensor, **arguments: Any) -> tf.Tensor:
         entered.inputs = inputs
-        return call(inputs, **arguments)
+        outputs = call(inputs, **arguments)
+        return outputs if activation else tap(affine.kernel, inputs, outputs)
 
     def tapped_activation(outputs: tf.Tensor) -> tf.Tensor:
+        assert activation is not None
         return activation(tap(affine.kernel, getattr(entered, "inputs", None), outputs))
 
-    vars(layer).update(call=tapped_call, activation=tapped_activation)
+    vars(layer).update(call=tapped_call, activation=activation and tapped_activation)
     try:
         yield
     finally:
