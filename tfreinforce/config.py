@@ -24,7 +24,8 @@ from tfreinforce.fields import (
 # These decide what a network's weights mean, so a stored agent cannot take other values.
 ARCHITECTURE = (
     *("hidden_sizes", "recurrent", "normalize_observations", "value_activation", "initial_std"),
-    *("activation", "layer_norm", "value_hidden_sizes", "network", "value_network", "encoder"),
+    *("activation", "layer_norm", "value_hidden_sizes", "network", "value_network"),
+    *("encoder", "head"),
 )
 
 
@@ -128,6 +129,9 @@ class Options(Checked):
         optional(or_object(text)),
         "The policy's body: a Keras model, a factory, or a factory's module:name.",
     )
+    head: bool = setting(
+        True, switch, "Put a dense layer after the network; if not, it gives the logits or means."
+    )
     value_network: Any = setting(
         None, optional(or_object(text)), "The same for the value baseline."
     )
@@ -148,6 +152,8 @@ class Options(Checked):
                     f'{name} needs baseline="value" and returns="to-go", '
                     f'got baseline="{self.baseline}" and returns="{self.returns}".'
                 )
+        if not self.head and (self.network is None or self.recurrent):
+            raise InputError("head=False needs a network of your own, and no recurrent.")
         if self.value_network is not None and self.baseline != "value":
             raise InputError(f'value_network needs baseline="value", got "{self.baseline}".')
 
@@ -190,6 +196,7 @@ class AgentOptions(TypedDict, total=False):
     initial_std: float | Literal["auto"]
     recurrent: Literal["gru", "lstm"] | None
     network: Any
+    head: bool
     value_network: Any
     log_info: Sequence[str]
 

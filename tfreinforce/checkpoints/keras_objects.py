@@ -70,8 +70,9 @@ def cloned(network: keras.layers.Layer, shapes: Sequence[Sequence[int]]) -> kera
                 twin = keras.models.clone_model(network, clone_function=clone_layer, recursive=True)
             else:
                 twin = clone_layer(network)
-        inputs = [keras.Input(shape) for shape in shapes]
-        twin(inputs[0] if len(inputs) == 1 else inputs)
+        if not isinstance(twin, keras.Function):  # Which is built already.
+            inputs = [keras.Input(shape) for shape in shapes]
+            twin(inputs[0] if len(inputs) == 1 else inputs)
         twin.set_weights(network.get_weights())
     except Exception as error:
         raise InputError(

@@ -137,14 +137,17 @@ def _with_kfac_layers(owner: State, weights: list[np.ndarray]) -> State:
 
 
 def from_format_3(old: State, arrays: Arrays) -> State:
-    """Its images are not centred, and its networks' inputs go by their order."""
-    options = with_plain_encoder(old["options"])
-    return old | {"options": options}
+    """Its images are not centred, and its networks' inputs go by their order. Adam's averages
+    within K-FAC are by the weights' places, which move now that K-FAC steps embeddings."""
+    for owner, option in ((old, "network"), (old["baseline"], "value_network")):
+        if "Embedding" in str(old["options"][option]) and "kfac" in owner["optimizers"]:
+            owner["optimizers"]["kfac"]["groups"] = []
+    return old | {"options": with_plain_encoder(old["options"])}
 
 
 def with_plain_encoder(options: State) -> State:
     """Options from before format 4, with those added that describe their networks."""
-    return {"encoder": "plain", **options}
+    return {"encoder": "plain", "head": True, **options}
 
 
 MIGRATIONS: dict[int, Callable[[State, Arrays], State]] = {

@@ -85,25 +85,22 @@ def _without_ties(
 
 def _probe_observations(policy: Policy, batch: int, generator: np.random.Generator) -> Arrays:
     """Half the rows are like those seen in training; in the rest, some values are extreme."""
-    normalizer, arrays, column = policy.encoder.normalizer, [], 0
-    if normalizer and not normalizer.count.numpy().any():  # It passes everything through.
-        normalizer = None
-    reads_ids = policy.body.reads_ids()
+    arrays = []
     values: np.ndarray
-    for leaf in policy.interface.observations.leaves:
+    for index, leaf in enumerate(policy.interface.observations.leaves):
         shape = (batch, leaf.size)
         low, high = leaf.low.ravel(), leaf.high.ravel()
         if isinstance(leaf, ChoiceLeaf):
             values = generator.integers(low, high, shape, endpoint=True)
-        elif reads_ids:  # Any other value would be an error.
-            values = np.round(generator.uniform(low.clip(0, 1e6), high.clip(0, 1e6), shape))
+        elif policy.body.reads_ids(index):  # Any other value would be an error.
+            first = low.astype(float).clip(0, high)
+            values = np.round(generator.uniform(first, np.minimum(high, first + 1000), shape))
         elif is_numbers(leaf):
             values = generator.normal(0, 1.5, shape)
-            if normalizer:
-                own = slice(column, column := column + leaf.size)
-                values = normalizer.mean.numpy()[own] + normalizer.std.numpy()[own] * values
+            if moments := policy.encoder.moments(index):
+                values = moments[0] + moments[1] * values
             # Unnormalised, a huge input would only compare the runtimes' rounding errors.
-            extremes = generator.choice([-1, 0, 1], shape) * (1e30 if normalizer else 10)
+            extremes = generator.choice([-1, 0, 1], shape) * (1e30 if moments else 10)
             values[1::2] = np.where(generator.random(shape) < 0.3, extremes, values)[1::2]
             values = _representable(values, leaf.native)
         else:

@@ -52,7 +52,7 @@ class ObservationStatistics:
 
     def _checksum(self) -> int:
         """Of the weights whose effect depends on the observation."""
-        checksum = 0
-        for weight in (*self._body, self._policy.head.kernel):
+        checksum, head = 0, self._policy.head
+        for weight in (*self._body, head.kernel) if head else self._body:
             checksum = zlib.crc32(weight.numpy().tobytes(), checksum)
         return checksum

@@ -106,14 +106,8 @@ class ClippedNormal:
         self._leaf, self._means, self._stds = leaf, means, stds
         self._low, self._high = float32_bounds(leaf)
         self._integers = leaf.native.kind != "f"
-        low, high = self._low.astype(float), self._high.astype(float)
-        if self._integers:  # Gives the values on the bounds a whole interval too.
-            low, high = low - 0.5, high + 0.5
-        bounded = high - low <= MAX_RANGE
         self._free = (self._low < self._high).astype(np.float32)
-        centre = np.where(bounded, (low + high) / 2, np.clip(0, low + 1, high - 1))
-        self._centre = centre.astype(np.float32)
-        self._scale = np.where(bounded & (low < high), (high - low) / 2, 1).astype(np.float32)
+        self._centre, self._scale = _units(leaf)
 
     def draw(self, noise: tf.Tensor) -> tf.Tensor:
         actions = self._centre + self._scale * (self._means + self._stds * noise)
@@ -206,6 +200,16 @@ class ActionDistribution:
         return [each for part in self.parts for each in part.elements()]
 
 
+def in_half_ranges(layout: Layout, outputs: tf.Tensor) -> tf.Tensor:
+    """Logits and means, with the means taken from their space's units into `ClippedNormal`'s."""
+    units = [
+        _units(leaf) if isinstance(leaf, BoxLeaf) else (np.zeros(leaf.width), np.ones(leaf.width))
+        for leaf in layout.leaves
+    ]
+    centre, scale = (np.concatenate(x).astype(np.float32) for x in zip(*units, strict=True))
+    return (outputs - centre) / scale
+
+
 def raw_std(std: float | str, elements: int) -> float:
     """The network output that gives this standard deviation. With "auto", the noise has about
     the same length however many `elements` share it: many at full noise only flail."""
@@ -225,6 +229,17 @@ def float32_bounds(leaf: BoxLeaf) -> tuple[np.ndarray, np.ndarray]:
         outside = [a < b if inward > 0 else a > b for a, b in pairs]
         bounds.append(np.where(outside, np.nextafter(near, np.float32(inward * np.inf)), near))
     return np.minimum(*bounds), bounds[1]
+
+
+def _units(leaf: BoxLeaf) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and half the range of each value, where it has them."""
+    low, high = (bound.astype(float) for bound in float32_bounds(leaf))
+    if not _real(leaf):  # Gives the values on the bounds a whole interval too.
+        low, high = low - 0.5, high + 0.5
+    bounded = high - low <= MAX_RANGE
+    centre = np.where(bounded, (low + high) / 2, np.clip(0, low + 1, high - 1))
+    scale = np.where(bounded & (low < high), (high - low) / 2, 1)
+    return centre.astype(np.float32), scale.astype(np.float32)
 
 
 def _real(leaf: BoxLeaf) -> bool:

@@ -9,6 +9,7 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tfreinforce.model.images import Background, channels_last, image_shape, is_image, some_frames
+from tfreinforce.spaces.interface import MASK_KEY
 from tfreinforce.spaces.layout import Layout
 from tfreinforce.spaces.leaves import BoxLeaf, ChoiceLeaf, Leaf
 
@@ -31,8 +32,9 @@ class Normalizer(keras.layers.Layer):
         self.count = self.add_weight((1,), "zeros", trainable=False, name="count")
         self.built = True
 
-    def call(self, columns: tf.Tensor) -> tf.Tensor:
-        scaled = (columns - self.mean) / (tf.abs(self.std) + 1e-20)
+    def call(self, columns: tf.Tensor, which: slice | None = None) -> tf.Tensor:
+        mean, std = (x[which] if which else x for x in (self.mean, self.std))
+        scaled = (columns - mean) / (tf.abs(std) + 1e-20)
         limit = tf.maximum(1e-20 / self.count, CLIP)  # Infinite while the count is 0.
         return tf.maximum(tf.minimum(scaled, limit), -limit)
 
@@ -65,7 +67,7 @@ class Encoder(keras.layers.Layer):
 
     def __init__(self, layout: Layout, normalize: bool, plain: bool = False) -> None:
         super().__init__(name="encoder", dtype="float32", autocast=False)
-        self._layout = layout
+        self.layout = layout
         width = sum(leaf.size for leaf in layout.leaves if is_numbers(leaf))
         self.normalizer = Normalizer(width) if normalize and width else None
         self._images = tuple(i for i, leaf in enumerate(layout.leaves) if is_image(leaf))
@@ -74,25 +76,42 @@ class Encoder(keras.layers.Layer):
         self.images, self.is_plain = len(images), plain
         self.shapes = list(map(image_shape, images))
         if self.images < len(layout.leaves):
-            width += sum(_columns(leaf) for leaf in layout.leaves if isinstance(leaf, ChoiceLeaf))
+            width += sum(_width(leaf) for leaf in layout.leaves if isinstance(leaf, ChoiceLeaf))
             whole = isinstance(layout.space, spaces.Box) and layout.space.shape
             self.shapes = [whole or (width,), *self.shapes]
         self.built = True
 
     def call(self, observations: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        pairs = list(zip(self._layout.leaves, observations, strict=True))
+        pairs = list(zip(self.layout.leaves, observations, strict=True))
         columns = [_encode_choice(leaf, x) for leaf, x in pairs if isinstance(leaf, ChoiceLeaf)]
         if (numbers := self._numbers(observations)) is not None:
             columns.insert(0, self.normalizer.call(numbers) if self.normalizer else numbers)
         vector = [reshape(tf.concat(columns, 1), self.shapes[0])] if columns else []
         return vector + [self._image(index, observations) for index in self._images]
 
+    def leaf(self, index: int, observations: Sequence[tf.Tensor]) -> tf.Tensor:
+        """One leaf in its own shape: an image or real numbers as in `call`, and others as given."""
+        leaf, values = self.layout.leaves[index], observations[index]
+        if index in self._images:
+            return self._image(index, observations)
+        if not self.normalizer or is_given_raw(leaf):
+            return values
+        return reshape(self.normalizer.call(flatten(values), self._columns(index)), leaf.shape)
+
+    def moments(self, index: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """The mean and deviation of a leaf's values, if it is standardised by now."""
+        normalizer = self.normalizer
+        if not normalizer or not normalizer.count.numpy().any():
+            return None
+        columns = self._columns(index)
+        return normalizer.mean.numpy()[columns], normalizer.std.numpy()[columns]
+
     def counts(self) -> list[keras.Variable]:
         """How many observations are behind each of the statistics that may still move."""
         return [x.count for x in (self.normalizer, *self.backgrounds) if x and x.trainable]
 
     def is_far_from_standard(self, observations: Sequence[np.ndarray]) -> bool:
-        pairs = zip(self._layout.leaves, observations, strict=True)
+        pairs = zip(self.layout.leaves, observations, strict=True)
         numbers = (x for leaf, x in pairs if is_numbers(leaf))
         return bool(self.backgrounds) or any(np.abs(x).max() > CLIP for x in numbers)
 
@@ -102,17 +121,22 @@ class Encoder(keras.layers.Layer):
         for index, background in zip(self._images, self.backgrounds, strict=False):
             if background.trainable:
                 frames = some_frames(observations[index])
-                background.update(channels_last(self._layout.leaves[index], frames), weight)
+                background.update(channels_last(self.layout.leaves[index], frames), weight)
 
     def _image(self, index: int, observations: Sequence[tf.Tensor]) -> tf.Tensor:
-        leaf = self._layout.leaves[index]
+        leaf = self.layout.leaves[index]
         pixels = channels_last(leaf, observations[index])
         if not self.backgrounds:
             return pixels * (1 / float(leaf.high.max()))
         return self.backgrounds[self._images.index(index)].call(pixels)
 
+    def _columns(self, index: int) -> slice:
+        leaves = self.layout.leaves
+        start = sum(leaf.size for leaf in leaves[:index] if is_numbers(leaf))
+        return slice(start, start + leaves[index].size)
+
     def _numbers(self, observations: Sequence[tf.Tensor]) -> tf.Tensor | None:
-        pairs = zip(self._layout.leaves, observations, strict=True)
+        pairs = zip(self.layout.leaves, observations, strict=True)
         parts = [flatten(tf.cast(x, tf.float32)) for leaf, x in pairs if is_numbers(leaf)]
         return tf.concat(parts, 1) if parts else None
 
@@ -123,14 +147,19 @@ def reshape(x: tf.Tensor, shape: Sequence[int]) -> tf.Tensor:
 
 
 def flatten(x: tf.Tensor) -> tf.Tensor:
-    return reshape(x, [math.prod(x.shape[1:])])
+    return x if x.shape.rank == 2 else reshape(x, [math.prod(x.shape[1:])])
+
+
+def is_given_raw(leaf: Leaf) -> bool:
+    """Whether a named input gets it unchanged, since it may hold ids or is a mask."""
+    return not is_image(leaf) and (leaf.native.kind != "f" or leaf.path[:1] == (MASK_KEY,))
 
 
 def is_numbers(leaf: Leaf) -> bool:
     return isinstance(leaf, BoxLeaf) and not is_image(leaf)
 
 
-def _columns(leaf: ChoiceLeaf) -> int:
+def _width(leaf: ChoiceLeaf) -> int:
     return leaf.size if isinstance(leaf.space, spaces.MultiBinary) else leaf.width
 
 

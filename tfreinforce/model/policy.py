@@ -8,9 +8,10 @@ import tensorflow as tf
 from gymnasium import spaces
 
 from tfreinforce.config import Options
-from tfreinforce.model.distributions import ActionDistribution, raw_std
+from tfreinforce.model.distributions import ActionDistribution, in_half_ranges, raw_std
 from tfreinforce.model.features import Encoder, flatten
 from tfreinforce.model.networks import make_body
+from tfreinforce.model.networks.custom import CustomBody
 from tfreinforce.model.networks.linear import Linear
 from tfreinforce.model.networks.taps import Affine
 from tfreinforce.model.recurrence import Recurrence
@@ -43,7 +44,12 @@ class Policy(keras.Model):
         self.recurrence = Recurrence(options.recurrent, width) if options.recurrent else None
         if self.recurrence:
             interface.state_size = self.recurrence.state_size
-        self.head = Linear(width, interface.noise_size, gain=0.01)  # Starts near uniform.
+        self.head = None
+        if options.head:
+            self.head = Linear(width, interface.noise_size, gain=0.01)  # Starts near uniform.
+        else:
+            assert isinstance(self.body, CustomBody)
+            self.body.check_as_head(interface.actions)
         # The standard deviation does not depend on the observation: it reads a constant column.
         stds = interface.noise_size - interface.mask_size
         self.std_head = Linear(1, stds, 0, raw_std(options.initial_std, stds)) if stds else None
@@ -61,7 +67,7 @@ class Policy(keras.Model):
 
         With `lengths`, the observations are consecutive steps of segments that start at `state`.
         """
-        hidden = self.body.call(self.encoder.call(observations), [])
+        hidden = self.body.call(self.body.read(self.encoder, observations), [])
         if self.recurrence:
             if state is None:
                 state = tf.zeros([tf.shape(hidden)[0], self.interface.state_size])
@@ -70,8 +76,9 @@ class Policy(keras.Model):
             else:
                 state = self.recurrence.unroll(hidden, lengths, state)
             hidden += self.recurrence.output(state)
-        outputs = self.head.call(hidden)
+        outputs = self.head.call(hidden) if self.head else hidden
         if self.std_head:
+            outputs = outputs if self.head else in_half_ranges(self.interface.actions, outputs)
             constant = tf.zeros_like(hidden[:, :1]) + STD_INPUT
             outputs = tf.concat([outputs, self.std_head.call(constant)], 1)
         return outputs, state if self.recurrence else None
@@ -115,7 +122,7 @@ class ValueNetwork(keras.Model):
 
     def __init__(self, policy: Policy, options: Options) -> None:
         super().__init__(name="value", dtype="float32")
-        self._features, sizes = len(policy.encoder.shapes), options.value_hidden_sizes
+        self._has_state, sizes = policy.recurrence is not None, options.value_hidden_sizes
         if sizes is None:
             sizes = tuple(max(width, MIN_VALUE_WIDTH) for width in options.hidden_sizes)
         self.body = make_body(
@@ -131,7 +138,8 @@ class ValueNetwork(keras.Model):
         self.built = True
 
     def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
-        hidden = self.body.call(inputs[: self._features], inputs[self._features :])
+        features = len(inputs) - self._has_state
+        hidden = self.body.call(inputs[:features], inputs[features:])
         return tf.reshape(self.head.call(hidden), [-1])
 
     def affines(self) -> list[Affine]:

@@ -59,7 +59,7 @@ class ValueBaseline(Baseline):
     def values(self, observations: Arrays, state: np.ndarray) -> np.ndarray:
         """V of each observation, given the policy's recurrent state before it."""
         self.wait()
-        features = self._policy.encoder.call(list(map(tf.constant, observations)))
+        features = self._features(list(map(tf.constant, observations)))
         outputs = self.network.call(features + ([tf.constant(state)] if state.size else []))
         return self._unscale(outputs.numpy())
 
@@ -72,7 +72,9 @@ class ValueBaseline(Baseline):
         size = max(min(count, MIN_MINIBATCH), count // self._steps)
         rows = np.resize(self._generator.permutation(count), (self._steps, size))
         targets = (returns - self._moments.mean) / (self._moments.std or 1)
-        self._fitting = self._thread.submit(self._fit_graph(size), inputs, targets, rows, rate)
+        self._fitting = self._thread.submit(
+            self._fit_graph(inputs, size), inputs, targets, rows, rate
+        )
         if self._options.value_network is not None:  # Its user may read it at any moment.
             self.wait()
 
@@ -117,21 +119,21 @@ class ValueBaseline(Baseline):
             self._predict_graphs[ragged] = graph
         return self._predict_graphs[ragged]
 
-    def _fit_graph(self, size: int) -> Graph:
+    def _fit_graph(self, example: list[tf.Tensor], size: int) -> Graph:
         """For minibatches of that size."""
-        shapes = self._policy.encoder.shapes
-        chunks = chunks_for(size, shapes)
+        chunks = chunks_for(size, self._policy.encoder.shapes)
         key = (chunks, *(weight.trainable for weight in self._optimizer.weights))
         if key not in self._fit_graphs:
             self._optimizer.prepare()
-            inputs = [tf.TensorSpec([None, *shape]) for shape in shapes]
-            if state_size := self._policy.interface.state_size:
-                inputs.append(tf.TensorSpec([None, state_size]))
+            inputs = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in example]
             rows, rate = tf.TensorSpec([self._steps, None], tf.int32), tf.TensorSpec([])
             small = are_small(self._policy, self.network)
             with chunked(chunks):
                 self._fit_graphs[key] = Graph(self._fit, inputs, PER_STEP, rows, rate, small=small)
         return self._fit_graphs[key]
+
+    def _features(self, observations: list[tf.Tensor]) -> list[tf.Tensor]:
+        return self.network.body.read(self._policy.encoder, observations)
 
     def _unscale(self, outputs: np.ndarray) -> np.ndarray:
         if not np.isfinite(outputs).all():
@@ -143,7 +145,7 @@ class ValueBaseline(Baseline):
         self, batch: Batch, next_observations: list[tf.Tensor], ends: tf.Tensor
     ) -> tuple[tf.Tensor, list[tf.Tensor]]:
         pairs = zip(batch.observations, next_observations, strict=True)
-        inputs = self._policy.encoder.call([tf.concat(pair, 0) for pair in pairs])
+        inputs = self._features([tf.concat(pair, 0) for pair in pairs])
         if batch.states is not None:  # Each observation goes with the state before it.
             _, after = self._policy.step(batch.observations, batch.states, batch.lengths)
             before = states_before(after, batch.lengths, batch.states)

@@ -67,11 +67,13 @@ def unwrapped(optimizer: keras.optimizers.Optimizer) -> keras.optimizers.Optimiz
 def _by_name(name: str, learning_rate: Any, model: Any) -> keras.optimizers.Optimizer:
     if name != "muon":
         return KERAS_OPTIMIZERS[name](learning_rate)
+    last = [weight for weight in model.weights if len(weight.shape) == 2][-1]
+    last = model.head.kernel if model.head else last
     # An orthogonalised step would move the output layer far more than its small start.
     return keras.optimizers.Muon(
         learning_rate,
         momentum=0.9,
         weight_decay=None,
         adam_weight_decay=None,
-        exclude_layers=[re.escape(model.head.kernel.path)],
+        exclude_layers=[re.escape(last.path)],
     )

@@ -23,7 +23,7 @@ def make_body(
     """The body that the option `option`, whose value is `network`, asks for."""
     if network is None:
         return DefaultBody(encoder, hidden_sizes, activation, layer_norm, extra)
-    return CustomBody(network, option, list(map(tuple, encoder.shapes)), extra)
+    return CustomBody(network, option, encoder, extra)
 
 
 @contextmanager

@@ -1,8 +1,11 @@
 """The interface of a network."""
 
+from collections.abc import Sequence
+
 import keras
 import tensorflow as tf
 
+from tfreinforce.model.features import Encoder
 from tfreinforce.model.networks.taps import Affine
 
 
@@ -14,8 +17,12 @@ class Body(keras.layers.Layer):
     def __init__(self) -> None:
         super().__init__(name="body", dtype="float32")
 
+    def read(self, encoder: Encoder, observations: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """The features that it takes."""
+        return encoder.call(observations)
+
     def call(self, features: list[tf.Tensor], extra: list[tf.Tensor]) -> tf.Tensor:
-        """[batch, width], from the encoder's features and any further columns."""
+        """[batch, width], from those features and any further columns."""
         raise NotImplementedError
 
     def affines(self) -> list[Affine]:
@@ -26,8 +33,8 @@ class Body(keras.layers.Layer):
         """Whether standardising its inputs would change what they mean to it."""
         return False
 
-    def reads_ids(self) -> bool:
-        """Whether it looks its inputs up in a table."""
+    def reads_ids(self, leaf: int) -> bool:
+        """Whether it may look that leaf of the observation up in a table."""
         return False
 
     def precisions(self) -> set[str]:

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,11 +11,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfreinforce.errors import InputError, describe, resolve
-from tfreinforce.model.features import flatten
+from tfreinforce.model.features import Encoder, flatten
 from tfreinforce.model.networks.body import Body
 from tfreinforce.model.networks.chunks import in_chunks
+from tfreinforce.model.networks.inputs import inputs_of, squeezed
 from tfreinforce.model.networks.taps import Affine, affine_of, tapping
 from tfreinforce.model.runtime import tracing_own_graph
+from tfreinforce.spaces.layout import Layout
+from tfreinforce.spaces.leaves import ChoiceLeaf
 
 Shape = tuple[int, ...]
 
@@ -24,53 +27,81 @@ class CustomBody(Body):
     """The user's network, always in inference mode: log π must be the same when acting and
     when learning, which Dropout and BatchNormalization would otherwise break."""
 
-    def __init__(self, network: Any, option: str, shapes: list[Shape], extra: int) -> None:
+    def __init__(self, network: Any, option: str, encoder: Encoder, extra: int) -> None:
         super().__init__()
-        self.network, self._shapes = make_network(network, option, shapes), tuple(shapes)
-        inputs = [keras.Input(shape, dtype="float32") for shape in shapes]
+        self.network = make_network(network, option, list(map(tuple, encoder.shapes)))
+        self._inputs = inputs = inputs_of(self.network, encoder, option)
+        tensors = [keras.Input(tuple(x.shape[1:]), dtype=x.dtype.name) for x in inputs.specs]
         try:
-            output = self.network(_one_or_all(inputs))
-            self.width = math.prod(output.shape[1:]) + extra
+            self._output_shape = tuple(self.network(inputs.arranged(tensors)).shape[1:])
+            self.width = math.prod(self._output_shape) + extra
         except Exception as error:
             raise InputError(
-                f"{option} must take a batch of shape {_one_or_all(shapes)} and give one tensor, "
+                f"{option} must take a batch of shape "
+                f"{_one_or_all([x.shape[1:] for x in tensors])} and give one tensor, "
                 f"but it raised {describe(error)}"
             ) from error
         self.built = True
 
+    def read(self, encoder: Encoder, observations: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        return self._inputs.read(encoder, observations)
+
     def call(self, features: list[tf.Tensor], extra: list[tf.Tensor]) -> tf.Tensor:
         with self._present_statistics():
             output = in_chunks(
-                lambda *x: self.network(_one_or_all([*x]), training=False), *features
+                lambda *x: self.network(self._inputs.arranged(x), training=False), *features
             )
         return tf.concat([flatten(tf.cast(output, tf.float32)), *extra], 1)
+
+    def check_as_head(self, actions: Layout) -> None:
+        """Refuse a network that does not give these actions' logits and means."""
+        shapes = [(sum(leaf.width for leaf in actions.leaves),)]
+        if len(actions.leaves) == 1:
+            (leaf,) = actions.leaves
+            is_choice = isinstance(leaf, ChoiceLeaf)
+            shapes.append((*leaf.shape, leaf.width // leaf.size) if is_choice else leaf.shape)
+        if self.width != shapes[0][0] or squeezed(self._output_shape) not in map(squeezed, shapes):
+            raise InputError(
+                f"With head=False, network must give shape {shapes[0]} for each observation: a "
+                f"logit for each option, and a mean for each Box value, of {actions.space}. "
+                f"It gives {self._output_shape}."
+            )
+        last = getattr(self.network, "layers", None) or [self.network]
+        is_softmax = getattr(last[-1], "activation", None) is keras.activations.softmax
+        if is_softmax or isinstance(last[-1], keras.layers.Softmax):
+            raise InputError("With head=False, network must give logits: remove its last softmax.")
 
     def affines(self) -> list[Affine]:
         """Those that it calls directly: a gradient cannot be taken at a tensor within a loop."""
         found = [*filter(None, map(affine_of, layers_of(self.network)))]
         with tapping(found) as taps, tracing_own_graph():
-            specs = [tf.TensorSpec([None, *shape]) for shape in self._shapes]
             function = tf.function(lambda x: self.call(x, []), autograph=False)
-            graph = function.get_concrete_function(specs).graph
+            graph = function.get_concrete_function(self._inputs.specs).graph
         graphs = {key: {use.outputs.graph for use in uses} for key, uses in taps.items()}
         return [affine for affine in found if graphs.get(id(affine.kernel)) == {graph}]
 
     def needs_raw_features(self) -> bool:
-        """True if it reads ids, scales its own inputs, or has been trained."""
+        """True if it reads ids among the features, scales its own inputs, or has been trained."""
         scaling = keras.layers.Discretization | keras.layers.Hashing | keras.layers.Normalization
         layers = layers_of(self.network)
-        return self.reads_ids() or any(isinstance(x, scaling) or _is_trained(x) for x in layers)
+        if self._has_tables() and not self._inputs.raw_leaves:
+            return True
+        return any(isinstance(x, scaling) or _is_trained(x) for x in layers)
 
     def weights_were_loaded(self) -> None:
         for layer in self._adapted_layers():
             layer.finalize_state()
 
-    def reads_ids(self) -> bool:
-        tables = keras.layers.Embedding | keras.layers.CategoryEncoding | keras.layers.IntegerLookup
-        return any(isinstance(layer, tables) for layer in layers_of(self.network))
+    def reads_ids(self, leaf: int) -> bool:
+        raw = self._inputs.raw_leaves
+        return leaf in raw if raw else self._has_tables()
 
     def precisions(self) -> set[str]:
         return {str(layer.compute_dtype) for layer in layers_of(self.network) if layer.weights}
+
+    def _has_tables(self) -> bool:
+        tables = keras.layers.Embedding | keras.layers.CategoryEncoding | keras.layers.IntegerLookup
+        return any(isinstance(layer, tables) for layer in layers_of(self.network))
 
     def _adapted_layers(self) -> list[Any]:
         layers = layers_of(self.network)
