@@ -16,7 +16,7 @@ from tfreinforce.checkpoints.archive import State, read_checkpoint, write_checkp
 from tfreinforce.checkpoints.description import describe_agent
 from tfreinforce.checkpoints.options import copied_options, options_to_go_on
 from tfreinforce.checkpoints.restoring import reading, state_for, stored_spaces
-from tfreinforce.config import AgentOptions, Options
+from tfreinforce.config import AgentOptions, Options, overriding
 from tfreinforce.deploy.export import export_policy
 from tfreinforce.envs.sources import EnvLike, EnvSource
 from tfreinforce.errors import InputError
@@ -268,6 +268,7 @@ class ReinforceAgent:
         seed: int = 0,
         env: EnvLike | None = None,
         log_info: Sequence[str] | None = None,
+        best_of: int | None = None,
     ) -> Evaluation:
         """Play whole episodes without learning.
 
@@ -280,6 +281,7 @@ class ReinforceAgent:
             seed: Decides the episodes.
             env: Another env to play than the agent's.
             log_info: Numbers to report from each episode's last info; the option's if unset.
+            best_of: Sample that many episodes from each start, and count the best of them.
 
         Returns:
             The returns and lengths, with their mean and its confidence interval.
@@ -289,7 +291,7 @@ class ReinforceAgent:
             TrainingError: If the env raises.
         """
         arguments = {"episodes": episodes, "deterministic": bool(deterministic), "seed": seed}
-        plan = EvaluationPlan.of(arguments | {"log_info": log_info})
+        plan = EvaluationPlan.of(arguments | {"log_info": log_info, "best_of": best_of})
         return evaluate_agent(self._trainer, self.options, plan, env, None, self._memory.in_episode)
 
     def export(self, path: FilePath, format: str | None = None) -> Path:
@@ -433,7 +435,9 @@ class ReinforceAgent:
             given["seed"] = secrets.randbits(31)
         if source and given.get("returns") == "outcome" and given.get("success_return") is None:
             given["success_return"] = source.reward_threshold
-        self._learner = learner = Learner(observation_space, action_space, Options.of(given))
+        self._learner = learner = Learner(
+            observation_space, action_space, Options.of(overriding({}, given))
+        )
         interface, engine = learner.policy.interface, LiveEngine(learner.policy, learner.weights)
         self._set_options(given)
         self._trainer = Trainer(learner, engine, Task(source, interface))

@@ -27,6 +27,7 @@ ARCHITECTURE = (
     *("activation", "layer_norm", "value_hidden_sizes", "network", "value_network"),
     *("encoder", "head"),
 )
+GROUP_SIZE = 8
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,14 @@ class Options(Checked):
         "What an action is credited with: to-go, episode or outcome.",
     )
     baseline: str = setting(
-        "value", one_of("value", "mean", "none"), "What is subtracted from it: value, mean or none."
+        "value",
+        one_of("value", "group", "mean", "none"),
+        "What is subtracted from it: value, group, mean or none.",
+    )
+    group_size: int | None = setting(
+        None,
+        optional(whole(2)),
+        "Episodes that train() plays from each start, for the group baseline; up to 8 if unset.",
     )
     gae_lambda: float = setting(
         1.0, number(0, 1), "1 is Monte Carlo; less trades variance for bias."
@@ -152,10 +160,25 @@ class Options(Checked):
                     f'{name} needs baseline="value" and returns="to-go", '
                     f'got baseline="{self.baseline}" and returns="{self.returns}".'
                 )
+        if self.group_size and self.baseline != "group":
+            raise InputError(f'group_size needs baseline="group", got "{self.baseline}".')
+        if self.baseline == "group":
+            self.group_size_for(self.lanes)
         if not self.head and (self.network is None or self.recurrent):
             raise InputError("head=False needs a network of your own, and no recurrent.")
         if self.value_network is not None and self.baseline != "value":
             raise InputError(f'value_network needs baseline="value", got "{self.baseline}".')
+
+    def group_size_for(self, lanes: int) -> int:
+        """If it is unset, as near to `GROUP_SIZE` as a batch of that many episodes allows."""
+        fitting = (size for size in range(GROUP_SIZE, 1, -1) if lanes % size == 0)
+        size = self.group_size or next(fitting, max(lanes, 2))
+        if lanes % size:
+            raise InputError(
+                f"A batch is whole groups, so the number of lanes ({lanes}) must be a multiple of "
+                f"group_size ({size})."
+            )
+        return size
 
     @property
     def bootstraps(self) -> bool:
@@ -169,7 +192,8 @@ class AgentOptions(TypedDict, total=False):
     seed: int | None
     gamma: float
     returns: Literal["to-go", "episode", "outcome"]
-    baseline: Literal["value", "mean", "none"]
+    baseline: Literal["value", "group", "mean", "none"]
+    group_size: int | None
     gae_lambda: float
     horizon: int | None
     success_return: float | None
@@ -214,6 +238,10 @@ def overriding(defaults: Mapping[str, Any], given: Mapping[str, Any]) -> dict[st
         dropped += ["horizon", "gae_lambda", "value_lambda"]
     if estimator.baseline != "value":
         dropped.append("value_network")
+    if estimator.baseline != "group":
+        dropped.append("group_size")
+    if (size := given.get("group_size")) and "lanes" not in given:
+        values["lanes"] = -(-values.get("lanes", 1) // size) * size
     return {name: value for name, value in values.items() if name in given or name not in dropped}
 
 

@@ -147,7 +147,7 @@ def from_format_3(old: State, arrays: Arrays) -> State:
 
 def with_plain_encoder(options: State) -> State:
     """Options from before format 4, with those added that describe their networks."""
-    return {"encoder": "plain", "head": True, **options}
+    return {"encoder": "plain", "head": True, "group_size": None, **options}
 
 
 MIGRATIONS: dict[int, Callable[[State, Arrays], State]] = {

@@ -8,7 +8,7 @@ from typing import Any
 from gymnasium import spaces
 
 from tfreinforce.checkpoints.archive import State
-from tfreinforce.config import Options
+from tfreinforce.config import Options, overriding
 from tfreinforce.errors import DamagedFileError, describe
 from tfreinforce.spaces.layout import Arrays
 from tfreinforce.spaces.serialization import space_from_json
@@ -31,7 +31,7 @@ def state_for(
 ) -> State:
     """The state for an agent with the `given` options. A `fresh` one has the networks alone,
     with `weights` in the policy if there are any."""
-    options, stored = Options.of(given), state["options"]
+    options, stored = Options.of(overriding({}, given)), state["options"]
     if options.baseline != stored["baseline"]:
         state = state | {"baseline": {}}
     if options.seed != stored["seed"]:

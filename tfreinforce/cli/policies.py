@@ -26,6 +26,7 @@ def playing_options(command: Command) -> Command:
 
 @click.command()
 @click.option("--episodes", default=100, type=click.IntRange(1), show_default=True)
+@click.option("--best-of", type=click.IntRange(1), help="Sampled tries at each; the best counts.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 @playing_options
 def evaluate(as_json: bool, **typed: Any) -> None:
@@ -39,6 +40,7 @@ def evaluate(as_json: bool, **typed: Any) -> None:
         "env": result.env,
         "episodes": len(result.returns),
         "deterministic": result.deterministic,
+        "best_of": result.best_of,
         "mean_return": result.mean_return,
         "std_return": std,
         "confidence_interval": None if std is None else result.confidence_interval,

@@ -46,6 +46,11 @@ class Lanes:
         """Start new episodes, in at least these lanes. Lane i gets `seed + i`."""
         raise NotImplementedError
 
+    def begin(self, seeds: Sequence[int]) -> None:
+        """Start one episode in each of the first lanes, from its seed. Where that can be helped,
+        the other lanes are left alone, and no episode follows."""
+        raise NotImplementedError
+
     def step(self, actions: Arrays, idle: Maybe) -> Step:
         """Act in the lanes that are not `idle`. A lane whose episode ends starts another."""
         raise NotImplementedError
@@ -78,6 +83,7 @@ class EnvLanes(Lanes):
         self._infos: list[Any] = [None] * len(envs)
         self._ages = [0] * len(envs)
         self._origins: list[Any] = [None] * len(envs)
+        self._over: Maybe = None  # After `begin`: the lanes that have nothing more to play.
         self._generators: dict[int, Generators] = {}
         self._normalizers = [
             next((x for x in layers(env)[::-1] if type(x) is gym.wrappers.NormalizeReward), None)
@@ -93,6 +99,15 @@ class EnvLanes(Lanes):
     def reset(self, seed: int | None = None, lanes: Sequence[int] | None = None) -> None:
         for lane in range(self.count) if lanes is None else lanes:
             self._reset_lane(lane, None if seed is None else seed + lane)
+        self._over = None
+        self._observe()
+
+    def begin(self, seeds: Sequence[int]) -> None:
+        for lane, seed in enumerate(seeds):
+            self._start(lane, seed)
+        for lane in range(len(seeds), self.count):
+            self._seen[lane], self._infos[lane] = self._seen[0], self._infos[0]
+        self._over = np.arange(self.count) >= len(seeds)
         self._observe()
 
     def step(self, actions: Arrays, idle: Maybe) -> Step:
@@ -126,7 +141,10 @@ class EnvLanes(Lanes):
                 if task := self.between_episodes:
                     self.between_episodes = None
                     task()
-                self._reset_lane(lane)
+                if self._over is None:
+                    self._reset_lane(lane)
+                else:
+                    self._over[lane], ages[lane] = True, 0
         self._observe()
         return Step(rewards, endings, idle, own)
 
@@ -157,13 +175,18 @@ class EnvLanes(Lanes):
             origin = {"seed": seed}
         elif lane in self._generators:
             origin = {"generators": self._generators[lane].get_state()}  # type: ignore[dict-item]
-        try:
-            self._seen[lane], self._infos[lane] = unpacked("reset", env.reset(seed=seed), 2)
-        except ENV_FAILURES as error:
-            raise blamed("reset", error) from error
-        self._origins[lane], self._ages[lane] = origin, 0
+        self._start(lane, seed)
+        self._origins[lane] = origin
         if seed is not None or origin is None:
             self._generators[lane] = Generators(env)
+
+    def _start(self, lane: int, seed: int | None) -> None:
+        try:
+            result = self._envs[lane].reset(seed=seed)
+            self._seen[lane], self._infos[lane] = unpacked("reset", result, 2)
+        except ENV_FAILURES as error:
+            raise blamed("reset", error) from error
+        self._ages[lane] = 0
 
     def _observe(self) -> None:
         interface, given = self.interface, None
@@ -176,17 +199,28 @@ class EnvLanes(Lanes):
                 except InputError as error:
                     raise blamed("step" if age else "reset", error) from None
             raise
-        if self._mask_methods:
-            try:
-                given = [method() for method in self._mask_methods]
-            except ENV_FAILURES as error:
-                raise blamed("action_masks", error) from error
-        elif interface.mask_size and any(type(x) is not dict or x for x in self._infos):
-            infos = map(self._info, range(self.count))
-            given = [info[MASK_KEY] for info in infos if MASK_KEY in info] or None
-            if given and len(given) < self.count:
+        if self._mask_methods or (
+            interface.mask_size and any(type(x) is not dict or x for x in self._infos)
+        ):
+            given = self._masks()
+        self.mask = interface.read_mask(given, self.observations, self._over)
+
+    def _masks(self) -> list[Any] | None:
+        """A lane that is over has no say, and borrows another's."""
+        over, methods = self._over, self._mask_methods
+        live = range(self.count) if over is None else np.flatnonzero(~over).tolist()
+        try:
+            masks = [methods[i]() if methods else self._info(i).get(MASK_KEY) for i in live]
+        except ENV_FAILURES as error:
+            raise blamed("action_masks", error) from error
+        if not methods and any(missing := [mask is None for mask in masks]):
+            if not all(missing):
                 raise patchy_masks()
-        self.mask = interface.read_mask(given, self.observations)
+            return None
+        if len(masks) == self.count or not masks:
+            return masks or None
+        by_lane = dict(zip(live, masks, strict=True))
+        return [by_lane.get(lane, masks[0]) for lane in range(self.count)]
 
     def _info(self, lane: int) -> Mapping[str, Any]:
         info = self._infos[lane]

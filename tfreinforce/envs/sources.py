@@ -98,14 +98,17 @@ class EnvSource:
         source._make = make
         return source
 
-    def opener(self, whole_episodes: bool = False, copies: bool = False) -> Opener:
-        """With `copies`, it leaves an env object alone, and is for sending to workers."""
+    def opener(
+        self, whole_episodes: bool = False, copies: bool = False, seeded: bool = False
+    ) -> Opener:
+        """With `copies`, it leaves an env object alone, and is for sending to workers. `seeded`
+        lanes can `begin`."""
         named = self.named()
         if named and named.envpool:
             return partial(_open_envpool, named)
         if named and named.atari:
             return partial(_open_atari, named)
-        if named and named.has_vector_version():
+        if named and named.has_vector_version() and not seeded:
             return partial(_open_arrays, named.entry())
         if self.given is not None and not copies:
             return partial(_open_given, self.given, whole_episodes)

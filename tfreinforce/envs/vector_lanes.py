@@ -17,6 +17,7 @@ from tfreinforce.envs.results import (
     read_numbers,
     unpacked,
 )
+from tfreinforce.errors import InputError, ReinforceError
 from tfreinforce.spaces.interface import MASK_KEY, Interface
 from tfreinforce.spaces.layout import Arrays, Maybe, lane_slice
 
@@ -41,7 +42,7 @@ class VectorLanes(Lanes):
         )
         self._reset_again: int | None = None
 
-    def reset(self, seed: int | None = None, lanes: Sequence[int] | None = None) -> None:
+    def reset(self, seed: Any = None, lanes: Sequence[int] | None = None) -> None:
         self._origin, self._age = None if seed is None else {"seed": seed}, 0
         if not self._keeps_resets:
             self._resetting = None
@@ -52,6 +53,16 @@ class VectorLanes(Lanes):
             self._observe(*unpacked("reset", result, 2))
         except ENV_FAILURES as error:
             raise blamed("reset", error) from error
+
+    def begin(self, seeds: Sequence[int]) -> None:
+        each = np.resize(seeds, self.count)
+        try:  # ale-py's takes an array, and Gymnasium's a list.
+            self.reset(each if type(self._inner).__name__ == "AtariVectorEnv" else each.tolist())
+        except ReinforceError as error:
+            raise InputError(
+                f"Episodes from the same start need a seed for each lane, as a list. {error}"
+            ) from error
+        self._origin = None
 
     def step(self, actions: Arrays, idle: Maybe) -> Step:
         try:

@@ -1,5 +1,7 @@
 """What each action is credited with. Steps come as segments of `lengths`, end to end."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -50,10 +52,10 @@ def lambda_returns(
     return discounted_sums(rewards + gamma * following, gamma * gae_lambda, lengths)
 
 
-def means_of_others(returns: np.ndarray, earlier: np.ndarray) -> np.ndarray:
-    """For each of `returns`, the mean of all the others and of `earlier`; 0 if there are none."""
-    others = len(returns) + len(earlier) - 1
-    return (returns.sum() + earlier.sum() - returns) / max(others, 1)
+def means_of_others(returns: np.ndarray, earlier: Sequence[float] = ()) -> np.ndarray:
+    """For each of `returns`, the mean of the rest of its row and of `earlier`; 0 if of none."""
+    others = returns.shape[-1] + len(earlier) - 1
+    return (returns.sum(-1, keepdims=True) + np.sum(earlier) - returns) / max(others, 1)
 
 
 def first_steps(lengths: np.ndarray) -> np.ndarray:

@@ -27,9 +27,19 @@ def load_preset(env_id: str | None, tabular: bool = False) -> dict[str, Any]:
     return values | (_read(env_id) if env_id and env_id in preset_names() else {})
 
 
+def settings_for(
+    given: Mapping[str, Any], tabular: bool, env_id: str | None = None
+) -> dict[str, Any]:
+    """Those of `train()` or the command that suit the `given` options, which are checked."""
+    values = load_preset(env_id, tabular and not given.get("recurrent"))
+    if given.get("baseline") == "group":
+        values |= _read("group") | _read("group_training")
+    return values
+
+
 def with_general_settings(given: Mapping[str, Any], tabular: bool) -> dict[str, Any]:
     """The options that `train()` uses for an agent that was `given` these."""
-    general = load_preset(None, tabular and not given.get("recurrent"))
+    general = settings_for(given, tabular)
     del general["steps"]
     if "learning_rate" in given:  # A learning rate is Adam's, unless it is said to be K-FAC's.
         del general["optimizer"]
@@ -39,7 +49,8 @@ def with_general_settings(given: Mapping[str, Any], tabular: bool) -> dict[str, 
 def with_own_loop_settings(given: Mapping[str, Any]) -> dict[str, Any]:
     """The options that `learn()` uses for an agent that was `given` these."""
     chooses = given.keys() & {"optimizer", "learning_rate"}
-    return overriding({} if chooses else _read("own_loop"), given)
+    values = {} if chooses else _read("own_loop")
+    return overriding(values | (_read("group") if given.get("baseline") == "group" else {}), given)
 
 
 def goal_of(env_id: str | None, reward_threshold: float | None) -> float | None:

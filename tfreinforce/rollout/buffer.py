@@ -121,7 +121,7 @@ class RolloutBuffer:
             if is_open and horizon:
                 self._still_open.append((lane, total, age))
             else:
-                episodes.append(Episode(total, age, time, cut and is_open, ending.info))
+                episodes.append(Episode(total, age, time, cut and is_open, ending.info, lane))
             endings.append(ending)
 
         following = [e.next_observation for e in endings if e.next_observation is not None]

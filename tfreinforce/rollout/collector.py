@@ -1,13 +1,15 @@
 """The one stepping loop, for training, workers, evaluation and play."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
 from tfreinforce.envs.lanes import Lanes
-from tfreinforce.errors import ReinforceError
+from tfreinforce.errors import InputError, ReinforceError
 from tfreinforce.rollout.buffer import RolloutBuffer
-from tfreinforce.rollout.experience import Experience
+from tfreinforce.rollout.experience import Experience, combine
 from tfreinforce.rollout.position import Position
 from tfreinforce.spaces.layout import Arrays, Maybe
 
@@ -39,6 +41,25 @@ class Collector:
         experience = self._collect(act, limit, None, quotas.copy(), keep)
         self._states[:] = 0
         return experience
+
+    def collect_from(
+        self, act: Act, seeds: Sequence[int], limit: int, keep: bool = True
+    ) -> Experience:
+        """One episode from each seed, in that order. Equal seeds must be neighbours."""
+        lanes, rounds, earlier = self.lanes, [], None
+        for first in range(0, len(seeds), lanes.count):
+            own = seeds[first : first + lanes.count]
+            lanes.begin(own)
+            self._buffer.start_over(np.ones(lanes.count, bool))
+            earlier = _check_starts(own, [*lanes.observations, lanes.mask], earlier)
+            quotas = (np.arange(lanes.count) < len(own)).astype(int)
+            played = self.collect_episodes(act, quotas, limit, keep)
+            played.episodes = [
+                episode._replace(ended_at=0)
+                for episode in sorted(played.episodes, key=attrgetter("lane"))
+            ]
+            rounds.append(played)
+        return combine(rounds)
 
     def restart(self, lanes: np.ndarray, seed: int | None = None) -> None:
         """Drop the open episodes where `lanes` is True, and begin others."""
@@ -121,6 +142,19 @@ class Collector:
         self._actions = buffer.actions() if horizon else []
         buffer.clear()
         return experience
+
+
+def _check_starts(seeds: Sequence[int], shown: list[Maybe], earlier: Any) -> Any:
+    """`earlier` is what this returned for the round before: its last seed and start."""
+    for lane, seed in enumerate(seeds):
+        start = [array[lane].tobytes() for array in shown if array is not None]
+        if earlier and earlier[0] == seed and earlier[1] != start:
+            raise InputError(
+                "The env gave two different starts for the same reset(seed=), so its episodes "
+                "cannot be compared. Call super().reset(seed=seed), and draw from self.np_random."
+            )
+        earlier = seed, start
+    return earlier
 
 
 def share(total: int, parts: int) -> np.ndarray:

@@ -19,6 +19,7 @@ class Episode(NamedTuple):
     ended_at: int  # The time step within the batch, to put parallel lanes in order.
     cut: bool  # Stopped by the step limit rather than by its env.
     info: Mapping[str, float]  # See `Ending`.
+    lane: int = 0
 
 
 @dataclass
@@ -36,10 +37,11 @@ class Experience:
     next_observations: Arrays  # [segments that continue, ...]
     episodes: list[Episode]
     count: int  # The n of the loss: episodes, or windows.
+    group_size: int | None = None  # Consecutive segments from one start, if that is known.
 
 
 def combine(parts: Sequence[Experience]) -> Experience:
-    """Several workers' experience as one."""
+    """As one batch, with the segments in this order."""
     if len(parts) == 1:
         return parts[0]
     merged: dict[str, Any] = {}
@@ -49,6 +51,8 @@ def combine(parts: Sequence[Experience]) -> Experience:
             merged[field.name] = sorted(chain(*values), key=lambda episode: episode.ended_at)
         elif field.name == "count":
             merged[field.name] = sum(values)
+        elif field.name == "group_size":
+            merged[field.name] = values[0]
         elif isinstance(values[0], list):
             merged[field.name] = stack_leaves(values)
         else:

@@ -14,7 +14,8 @@ from tfreinforce.acting.noise import Noise, derive_seed
 from tfreinforce.envs.inspection import borrowed
 from tfreinforce.envs.sources import EnvSource
 from tfreinforce.fields import Checked, names, optional, setting, switch, text, whole
-from tfreinforce.rollout.collector import Collector, share
+from tfreinforce.rollout.collector import Act, Collector, share
+from tfreinforce.rollout.experience import Episode
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays, Maybe
 from tfreinforce.training.scores import mean_info
@@ -30,6 +31,7 @@ class EvaluationPlan(Checked):
     deterministic: bool = setting(True, switch, "Whether actions are greedy.")
     seed: int = setting(0, whole(0), "For the envs, and for sampled actions.")
     log_info: tuple[str, ...] | None = setting(None, optional(names), "The policy's own if unset.")
+    best_of: int | None = setting(None, optional(whole(1)), "Sampled tries at each instance.")
     purpose: str = setting("scoring", text, "Each purpose has episodes of its own.")
 
 
@@ -43,6 +45,7 @@ class Evaluation:
     cut: int  # Episodes that did not end by themselves.
     info: dict[str, float] = field(default_factory=dict)  # The means of `log_info`, and is_success.
     env: str | None = None  # Its id, if it was given by one.
+    best_of: int | None = None  # Each episode is then the best of that many from its start.
 
     @property
     def mean_return(self) -> float:
@@ -61,7 +64,8 @@ class Evaluation:
 
     def __str__(self) -> str:
         line = f"{self.env}, " if self.env else ""
-        line += "greedy actions: " if self.deterministic else "sampled actions: "
+        line += "greedy actions" if self.deterministic else "sampled actions"
+        line += f", best of {self.best_of}: " if self.best_of else ": "
         mean, count = format_return(self.mean_return), len(self.returns)
         if count == 1:
             line += f"return {mean} in {self.lengths[0]} steps"
@@ -81,30 +85,53 @@ def evaluate(
     """`options` are those that the policy was trained with."""
     interface.check_spaces(source.observation_space, source.action_space, "The policy")
     limit = episode_limit(source, options["max_episode_steps"])
-    count = 1 if options["lanes"] == 1 else min(plan.episodes, MAX_LANES)
+    count = 1 if options["lanes"] == 1 else min(plan.episodes * (plan.best_of or 1), MAX_LANES)
     log_info = options.get("log_info", ()) if plan.log_info is None else plan.log_info
     seed = derive_seed(plan.seed, plan.purpose)
     noise = Noise(interface.is_gumbel, derive_seed(seed, "noise"))
+    greedy, opener = (
+        plan.deterministic and not plan.best_of,
+        source.opener(True, seeded=bool(plan.best_of)),
+    )
 
     def act(observations: Arrays, mask: Maybe, state: Maybe) -> Arrays:
-        drawn = None if plan.deterministic else noise.take(len(observations[0]))
+        drawn = None if greedy else noise.take(len(observations[0]))
         return engine.run(observations, drawn, mask, state)
 
     with (
         nullcontext() if source.given is None else borrowed(source.given),
-        closing(source.opener(whole_episodes=True)(interface, count, seed)) as lanes,
+        closing(opener(interface, count, seed)) as lanes,
     ):
         lanes.log_info = log_info
-        lanes.reset(seed)
-        quotas = share(plan.episodes, lanes.count)
-        played = Collector(lanes).collect_episodes(act, quotas, limit, keep=False).episodes
+        play = _best_episodes if plan.best_of else _episodes
+        played = play(Collector(lanes), act, plan, seed, limit)
     info, named = mean_info(episode.info for episode in played), source.named()
     if cut := sum(episode.cut for episode in played):
         warnings.warn(never_ended(cut, limit), stacklevel=4)
     else:
         warn_of_missing(log_info, info)
     returns, lengths = [e.total_reward for e in played], [e.length for e in played]
-    return Evaluation(returns, lengths, plan.deterministic, cut, info, named.id if named else None)
+    return Evaluation(
+        returns, lengths, greedy, cut, info, named.id if named else None, plan.best_of
+    )
+
+
+def _episodes(
+    collector: Collector, act: Act, plan: EvaluationPlan, seed: int, limit: int
+) -> list[Episode]:
+    collector.lanes.reset(seed)
+    quotas = share(plan.episodes, collector.lanes.count)
+    return collector.collect_episodes(act, quotas, limit, keep=False).episodes
+
+
+def _best_episodes(
+    collector: Collector, act: Act, plan: EvaluationPlan, seed: int, limit: int
+) -> list[Episode]:
+    tries = plan.best_of or 1
+    seeds = [seed + index // tries for index in range(plan.episodes * tries)]
+    played = collector.collect_from(act, seeds, limit, keep=False).episodes
+    groups = (played[first : first + tries] for first in range(0, len(played), tries))
+    return [max(group, key=lambda x: (not x.cut, x.total_reward)) for group in groups]
 
 
 def warn_of_missing(log_info: Sequence[str], info: Mapping[str, float]) -> None:

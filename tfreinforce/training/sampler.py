@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from tfreinforce.acting.engines import Program
-from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import Options
 from tfreinforce.envs.inspection import fingerprint
 from tfreinforce.envs.lanes import EnvLanes
@@ -57,9 +56,11 @@ class Sampler:
             self.close()
             self.position = None
         self._has_run = True
-        opener = self.source.opener(options.horizon is None, copies=bool(workers))
-        lanes = range(total := self.source.lanes or options.lanes)
-        job = Job(opener, self._interface, lanes, total, options.horizon, limit, options.log_info)
+        total = self.source.lanes or options.lanes
+        size = options.group_size_for(total) if options.baseline == "group" else None
+        opener = self.source.opener(options.horizon is None, bool(workers), bool(size))
+        arguments = (range(total), total, options.horizon, limit, options.log_info, size)
+        job = self._job = Job(opener, self._interface, *arguments)
         self._pool = self._start_workers(job, workers, ray) if workers else self._keep_local(job)
         # The one env that `lanes=1` allows may be wanted elsewhere as soon as training ends.
         stays = not workers and (self.source.given is not None or options.lanes > 1)
@@ -87,7 +88,7 @@ class Sampler:
         if opening:
             self.position = self.position if self._may_replay else None
             pool.send("open", seed, self.position)
-        elif self._disturbed or self._lent:
+        elif (self._disturbed or self._lent) and not self._job.group_size:
             self._restart()
         self._disturbed, self._lent = True, False
         compiled = program() if loading else None  # Made while the workers start.
@@ -102,14 +103,15 @@ class Sampler:
             pool.send("load", compiled)
             pool.receive()
             self._is_loaded = True
-        pool.send("collect", weights, derive_seed(seed, "noise"))
+        pool.send("collect", weights, seed)
         rollouts = pool.receive()
         experience = combine([rollout.experience for rollout in rollouts])
-        return Rollout(experience, Position.joined([rollout.position for rollout in rollouts]))
+        positions = [rollout.position for rollout in rollouts if rollout.position]
+        return Rollout(experience, Position.joined(positions) if positions else None)
 
-    def advance(self, position: Position) -> None:
-        same_lanes = self.position and len(self.position.ages) == len(position.ages)
-        self.position = position.after(self.position if same_lanes else None)
+    def advance(self, position: Position | None) -> None:
+        same_lanes = position and self.position and len(self.position.ages) == len(position.ages)
+        self.position = position and position.after(self.position if same_lanes else None)
         self._disturbed = self._lent = False
 
     def evaluation_source(self) -> EnvSource:
@@ -172,7 +174,9 @@ class Sampler:
         return self._local
 
     def _start_workers(self, job: Job, workers: int, ray: str | None) -> Pool:
-        counts = share(job.total, 1 if self.source.steps_as_one else workers).tolist()
+        size = job.group_size or 1
+        workers = 1 if self.source.steps_as_one else min(workers, job.total // size)
+        counts = (size * share(job.total // size, workers)).tolist()
         jobs = [replace(job, lanes=range(*ends)) for ends in pairwise([0, *accumulate(counts)])]
         if ray is None:
             pool: Pool = ProcessPool(jobs)

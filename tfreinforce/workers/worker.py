@@ -1,12 +1,12 @@
 """A share of training's lanes, with its own engine. Every kind of pool runs this one class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tfreinforce.acting.engines import Engine, Program, ProgramEngine
-from tfreinforce.acting.noise import Noise
+from tfreinforce.acting.noise import Noise, derive_seed
 from tfreinforce.envs.lanes import EnvLanes
 from tfreinforce.envs.sources import Opener
 from tfreinforce.envs.vector_lanes import ArrayLanes
@@ -30,11 +30,12 @@ class Job:
     horizon: int | None
     limit: int  # The step at which an episode is cut.
     log_info: tuple[str, ...]
+    group_size: int | None = None  # Episodes from each start. `lanes` are whole groups.
 
 
 class Rollout(NamedTuple):
     experience: Experience
-    position: Position
+    position: Position | None  # None if the next batch does not depend on it.
 
 
 class RolloutWorker:
@@ -53,6 +54,8 @@ class RolloutWorker:
         # An env object has as many lanes as it has, whatever the batch's size.
         self._lanes = job.lanes if lanes.count == len(job.lanes) else range(lanes.count)
         self._total = job.total if lanes.count == len(job.lanes) else lanes.count
+        if job.group_size:  # Each batch begins anew.
+            return 0
         if position and len(position.ages) == self._total:
             return self.collector.restore(position.of_lanes(self._lanes), seed + self._lanes.start)
         lanes.reset(seed + self._lanes.start)
@@ -61,7 +64,7 @@ class RolloutWorker:
     def load(self, program: Program) -> None:
         self._engine = ProgramEngine(program, self.job.interface)
 
-    def collect(self, weights: Arrays, noise_seed: int) -> Rollout:
+    def collect(self, weights: Arrays, seed: int) -> Rollout:
         job, collector = self.job, self.collector
         assert collector is not None, "open() comes first"
         lanes, rows = collector.lanes, slice(self._lanes.start, self._lanes.stop)
@@ -70,12 +73,18 @@ class RolloutWorker:
         engine: Engine = self._engine
         if isinstance(lanes, EnvLanes) and not len(self._lanes) == self._total <= BLOCK_LANES:
             engine = BlockEngine(engine, self._lanes, self._total)
-        noise = Noise(job.interface.is_gumbel, noise_seed, self._total * (job.horizon or 0))
+        noise = Noise(
+            job.interface.is_gumbel, derive_seed(seed, "noise"), self._total * (job.horizon or 0)
+        )
         count = len(job.lanes) if lanes.count == 1 else lanes.count
 
         def act(observations: Arrays, mask: Maybe, state: Maybe) -> Arrays:
             return engine.run(observations, noise.take(self._total)[rows], mask, state)
 
+        if size := job.group_size:
+            seeds = [seed + (self._lanes.start + lane) // size for lane in range(count)]
+            experience = collector.collect_from(act, seeds, job.limit)
+            return Rollout(replace(experience, group_size=size), None)
         if job.horizon:
             experience = collector.collect_windows(act, count, job.horizon)
         else:

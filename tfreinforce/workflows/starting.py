@@ -13,7 +13,7 @@ from tfreinforce.config import ARCHITECTURE, Options
 from tfreinforce.envs.description import EnvDescription
 from tfreinforce.envs.sources import EnvSource, check_exportable
 from tfreinforce.errors import InputError
-from tfreinforce.presets import load_preset
+from tfreinforce.presets import settings_for
 from tfreinforce.runs.config import RunConfig, RunSettings, check_names, layered, read_toml
 from tfreinforce.runs.folder import RunFolder
 from tfreinforce.runs.resuming import NAME_THE_ENV, described_env
@@ -65,8 +65,9 @@ def plan_run(given: Mapping[str, Any], use_preset: bool = True) -> RunConfig:
     source = EnvSource(description)
     check_exportable(source.normalizes_outside)
     tabular = Interface(source.observation_space, source.action_space).is_tabular
-    tabular &= not Options.read({"recurrent": given.get("recurrent")})["recurrent"]
-    preset = load_preset(getattr(description.entry(), "id", None) if use_preset else None, tabular)
+    options = Options.read({k: v for k, v in given.items() if k in Options.names()})
+    env_id = getattr(description.entry(), "id", None) if use_preset else None
+    preset = settings_for(options, tabular, env_id)
     if settings.init_from:
         start = _stored_agent(Path(settings.init_from).expanduser())
         preset, given = preset | _architecture(start), {**given, "init_from": str(start)}

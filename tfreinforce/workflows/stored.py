@@ -38,7 +38,7 @@ def evaluate(
         path: A run, for the policy that it exported; a checkpoint; or an export.
         env: An id, module:id or module:factory, if the path names none or another.
         env_args: Keyword arguments for the env, over the stored ones.
-        **plan: `episodes`, `deterministic`, `seed` and `log_info`, as for the agent's `evaluate`.
+        **plan: The other arguments of the agent's `evaluate`.
 
     Raises:
         InputError: If the path holds no policy, or its env is not known.

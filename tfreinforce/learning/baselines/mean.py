@@ -21,7 +21,7 @@ class MeanBaseline(Baseline):
 
     def predict(self, experience: Experience, options: Options) -> Prediction:
         own = monte_carlo_credit(experience, options)[first_steps(experience.lengths)]
-        means = means_of_others(own, np.array(self._earlier))
+        means = means_of_others(own, self._earlier)
         return Prediction(np.repeat(means, experience.lengths))
 
     def fit(self, experience: Experience, returns: np.ndarray, rate: float) -> None:

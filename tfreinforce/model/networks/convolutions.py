@@ -6,7 +6,6 @@ import keras
 import numpy as np
 
 PATCH = 4  # Pixels. The first layer costs the most, so its patches hardly overlap.
-OVERLAP = 0
 MAX_CELLS, MAX_OUTPUTS = 25, 512  # Of the last layer. K-FAC inverts a matrix as wide as that.
 PLAIN = ((16, 8, 4), (32, 4, 2))  # The layers of Mnih et al.'s 2013 Atari network.
 
@@ -30,8 +29,8 @@ def convolutions(shape: tuple[int, ...], plain: bool) -> keras.Model:
 def _fitted(sides: np.ndarray) -> Iterator[tuple[int, list[int], list[int]]]:
     """Filters, size and strides of layers that halve the image until it is small. Each size is
     such that no row or column is left over."""
-    yield 16, (PATCH + OVERLAP + sides % PATCH).tolist(), [PATCH, PATCH]
-    sides = (sides - OVERLAP) // PATCH
+    yield 16, (PATCH + sides % PATCH).tolist(), [PATCH, PATCH]
+    sides = sides // PATCH
     while sides.prod() > MAX_CELLS:
         size = np.minimum(4 - sides % 2, sides)
         sides = (sides - size) // 2 + 1
