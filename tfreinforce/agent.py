@@ -15,7 +15,7 @@ from tfreinforce.acting.noise import derive_seed
 from tfreinforce.checkpoints.archive import State, read_checkpoint, write_checkpoint
 from tfreinforce.checkpoints.description import describe_agent
 from tfreinforce.checkpoints.options import copied_options, options_to_go_on
-from tfreinforce.checkpoints.restoring import reading, state_for, stored_spaces
+from tfreinforce.checkpoints.restoring import reading, state_for, stored_spaces, with_items_of
 from tfreinforce.config import AgentOptions, Options, overriding
 from tfreinforce.deploy.export import export_policy
 from tfreinforce.envs.sources import EnvLike, EnvSource
@@ -357,7 +357,7 @@ class ReinforceAgent:
             state: State = checkpoint.state
             given = options_to_go_on(state, changes, custom_objects or {}, weights_only)
             weights = exported_weights(RunFolder(path), state) if weights_only else None
-            state = state_for(state, given, weights_only, weights)
+            state = with_items_of(state_for(state, given, weights_only, weights), source)
             agent._build(*stored_spaces(state), source, given, state)
         agent._lineage += [] if weights_only else [checkpoint.digest]
         return agent

@@ -28,6 +28,7 @@ ARCHITECTURE = (
     *("encoder", "head"),
 )
 GROUP_SIZE = 8
+POINTER = "pointer"  # As a network.
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ class Options(Checked):
     network: Any = setting(
         None,
         optional(or_object(text)),
-        "The policy's body: a Keras model, a factory, or a factory's module:name.",
+        "The policy's body: a Keras model, a factory, a factory's module:name, or pointer.",
     )
     head: bool = setting(
         True, switch, "Put a dense layer after the network; if not, it gives the logits or means."
@@ -164,6 +165,10 @@ class Options(Checked):
             raise InputError(f'group_size needs baseline="group", got "{self.baseline}".')
         if self.baseline == "group":
             self.group_size_for(self.lanes)
+        if self.network == POINTER and self.recurrent:
+            raise InputError('network="pointer" has no recurrent form: put the state in its items.')
+        if self.value_network == POINTER:
+            raise InputError('Leave value_network unset: it follows network="pointer".')
         if not self.head and (self.network is None or self.recurrent):
             raise InputError("head=False needs a network of your own, and no recurrent.")
         if self.value_network is not None and self.baseline != "value":

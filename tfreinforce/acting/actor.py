@@ -17,7 +17,8 @@ class Actor:
 
     def __init__(self, engine: Engine, interface: Interface, seed: int | None) -> None:
         self.engine, self.interface = engine, interface
-        self.noise = Noise(interface.is_gumbel, seed)
+        # Items are alike and of any number, so each gets a row of noise.
+        self.noise = Noise(interface.is_gumbel[: 1 if interface.per_item else None], seed)
         self._lock = threading.Lock()  # An engine serves one caller at a time.
         self._own = threading.local()  # Has a `state` once this thread has acted or reset.
         self._latest: Maybe = None  # Whichever thread's state changed last.
@@ -29,7 +30,12 @@ class Actor:
         batch = len(observations[0])
         with self._lock:
             state = self._continued_state(batch) if self.interface.state_size else None
-            noise = None if deterministic else self.noise.take(batch)
+            if deterministic:
+                noise = None
+            elif (items := self.interface.items) is None:
+                noise = self.noise.take(batch)
+            else:
+                noise = self.noise.take(batch * observations[items].shape[1]).reshape(batch, -1)
             outputs = self.engine.run(observations, noise, mask, state)
             if state is not None:
                 self._own.state = self._latest = outputs.pop()

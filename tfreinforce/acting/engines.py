@@ -32,15 +32,16 @@ class Program:
 
 
 class LiteRT:
-    """A flatbuffer's first graph, called on a list of arrays of any batch size."""
+    """A flatbuffer's first graph, called on a list of arrays of any batch size. The shape of
+    the input `items` says when the sizes have changed."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, items: int | None = None) -> None:
         with native_logs_hidden():
             self.interpreter = Interpreter(model_content=content, num_threads=1)
         self._inputs: list[int] = []
         self._outputs: list[int] = []
         self._held: list[tuple[int, np.ndarray]] = []
-        self._batch = 0
+        self._telling, self._shape = items or 0, tuple[int, ...]()
 
     def bind(self, inputs: list[int], outputs: list[int]) -> None:
         """Say which tensors a call sets and returns."""
@@ -49,18 +50,18 @@ class LiteRT:
     def hold(self, tensors: list[tuple[int, np.ndarray]]) -> None:
         """Give the inputs that stay the same from call to call."""
         self._held = tensors
-        if self._batch:
+        if self._shape:
             for index, array in tensors:
                 self.interpreter.set_tensor(index, array)
 
     def __call__(self, inputs: Arrays) -> Arrays:
         interpreter = self.interpreter
-        if len(inputs[0]) != self._batch:
+        if inputs[self._telling].shape != self._shape:
             for index, array in zip(self._inputs, inputs, strict=True):
                 interpreter.resize_tensor_input(index, array.shape)
-            with nullcontext() if self._batch else native_logs_hidden():  # It speaks only once.
+            with nullcontext() if self._shape else native_logs_hidden():  # It speaks only once.
                 interpreter.allocate_tensors()
-            self._batch = len(inputs[0])
+            self._shape = inputs[self._telling].shape
             self.hold(self._held)
         native = interpreter._interpreter  # Its wrapper would cost a tenth of an act().
         for index, array in zip(self._inputs, inputs):  # noqa: B905 (the hottest loop)
@@ -75,7 +76,8 @@ class ProgramEngine:
     def __init__(self, program: Program, interface: Interface) -> None:
         self._interface = interface
         self.weights: Arrays = []
-        self.call = (_OnLiteRT if program.runtime == "litert" else _OnTensorFlow)(program)
+        on_litert = program.runtime == "litert"
+        self.call = _OnLiteRT(program, interface.items) if on_litert else _OnTensorFlow(program)
 
     def set_weights(self, weights: Arrays) -> None:
         self.call.set_weights(weights)
@@ -92,8 +94,8 @@ class ProgramEngine:
 
 
 class _OnLiteRT(LiteRT):
-    def __init__(self, program: Program) -> None:
-        super().__init__(program.content)
+    def __init__(self, program: Program, items: int | None) -> None:
+        super().__init__(program.content, items)
         details = self.interpreter.get_input_details() + self.interpreter.get_output_details()
         index = {f"{detail['name']}:0": detail["index"] for detail in details}
         self.bind([index[n] for n in program.inputs], [index[n] for n in program.outputs])

@@ -5,7 +5,7 @@ from typing import Any
 
 from tfreinforce.checkpoints.archive import State
 from tfreinforce.checkpoints.keras_objects import cloned, from_json, to_json
-from tfreinforce.config import ARCHITECTURE, Options, overriding
+from tfreinforce.config import ARCHITECTURE, POINTER, Options, overriding
 from tfreinforce.errors import InputError
 from tfreinforce.learning.learner import Learner
 from tfreinforce.learning.optimizers import unwrapped
@@ -67,7 +67,7 @@ def options_to_go_on(
     for name in values.keys() & KERAS_OPTIONS - changes.keys():
         if isinstance(values[name], dict):
             values[name] = from_json(values[name], name, custom_objects)
-        elif name in NETWORKS and values[name] is not None:
+        elif name in NETWORKS and values[name] not in (None, POINTER):
             raise TypeError(f"{name} names code")  # As text, it would be imported.
     return Options.read(values)
 
@@ -86,12 +86,22 @@ def copied_options(given: Mapping[str, Any], learner: Learner) -> dict[str, Any]
     return {**given, **copies}
 
 
+def _kind_of_network(network: Any) -> str:
+    return (
+        "the built-in one"
+        if network is None
+        else POINTER
+        if network == POINTER
+        else "one of your own"
+    )
+
+
 def _check_architecture(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
     for name in (name for name in ARCHITECTURE if name in changes):
         if name in NETWORKS:  # The user's again: its weights will show whether it is the same.
             dropped = name == "value_network" and changes.get("baseline", "value") != "value"
-            same = dropped or (changes[name] is None) == (stored[name] is None)
-            was = "the built-in one" if stored[name] is None else "one of your own"
+            was = _kind_of_network(stored[name])
+            same = dropped or _kind_of_network(changes[name]) == was
         else:
             was = Options.read({name: stored[name]})[name]
             same = changes[name] == was

@@ -8,10 +8,12 @@ from typing import Any
 from gymnasium import spaces
 
 from tfreinforce.checkpoints.archive import State
-from tfreinforce.config import Options, overriding
+from tfreinforce.config import POINTER, Options, overriding
+from tfreinforce.envs.sources import EnvSource
 from tfreinforce.errors import DamagedFileError, describe
+from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays
-from tfreinforce.spaces.serialization import space_from_json
+from tfreinforce.spaces.serialization import space_from_json, space_to_json
 
 
 @contextmanager
@@ -24,6 +26,18 @@ def reading(path: Path) -> Iterator[None]:
 
 def stored_spaces(state: State) -> tuple[spaces.Space, spaces.Space]:
     return space_from_json(state["observation_space"]), space_from_json(state["action_space"])
+
+
+def with_items_of(state: State, source: EnvSource | None) -> State:
+    """The state of a pointer, for an env with another number of items. Its weights fit any."""
+    if source is None or state["options"]["network"] != POINTER:
+        return state
+    stored = Interface(*stored_spaces(state), points=True)
+    if stored.fitted_to(source.observation_space, source.action_space, "The agent") is stored:
+        return state
+    names = ("observation_space", "action_space")
+    own = {name: space_to_json(getattr(source, name)) for name in names}
+    return state | own | {"scores": {}, "position": None}
 
 
 def state_for(

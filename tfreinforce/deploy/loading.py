@@ -1,5 +1,6 @@
 """`load_policy`: any export, with the agent's `act`."""
 
+from functools import lru_cache
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ from tfreinforce.checkpoints.archive import checkpoint_path, checkpoints_in
 from tfreinforce.deploy.manifest import format_of
 from tfreinforce.deploy.runtimes import RUNTIMES, Runtime
 from tfreinforce.errors import DamagedFileError, InputError, ReinforceError, describe
+from tfreinforce.spaces.interface import Interface
+from tfreinforce.spaces.leaves import as_array
 
 
 class LoadedPolicy:
@@ -22,6 +25,7 @@ class LoadedPolicy:
 
     def __init__(self, runtime: Runtime, seed: int | None) -> None:
         self._interface = interface = runtime.manifest.interface
+        self._for_items = lru_cache(64)(interface.for_items)
         self.actor = Actor(runtime, interface, seed)
         self.observation_space = interface.observations.space
         self.action_space = interface.actions.space
@@ -41,7 +45,7 @@ class LoadedPolicy:
         Raises:
             InputError: If the observation or the mask does not fit, or a needed mask is missing.
         """
-        interface = self._interface
+        interface = self._interface_for(observation)
         observations, batch = interface.observations.read_one_or_many(observation)
         allowed = interface.read_mask(mask, observations)
         return interface.actions.write(self.actor.act(observations, allowed, deterministic), batch)
@@ -49,6 +53,13 @@ class LoadedPolicy:
     def reset(self) -> None:
         """Forget this thread's recurrent state. Call it at the start of each episode."""
         self.actor.reset()
+
+    def _interface_for(self, observation: Any) -> Interface:
+        interface = self._interface
+        if interface.items is None:
+            return interface
+        shape = as_array(interface.observations.split(observation)[interface.items]).shape
+        return self._for_items(shape[-2]) if len(shape) > 1 and shape[-2] else interface
 
 
 def load_policy(path: str | PathLike[str], *, seed: int | None = None) -> LoadedPolicy:

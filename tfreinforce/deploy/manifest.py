@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tfreinforce.checkpoints.archive import check_format
+from tfreinforce.config import POINTER
 from tfreinforce.envs.atari import PREPROCESSING
 from tfreinforce.envs.description import gymnasium_wrapper, is_gymnasiums
 from tfreinforce.spaces.interface import Interface
@@ -29,6 +30,7 @@ class Manifest:
             space_from_json(fields["observation_space"]),
             space_from_json(fields["action_space"]),
             fields["state_size"],
+            points=fields["options"].get("network") == POINTER,
         )
         self.observations: dict[str, np.dtype] = _dtypes(fields["observations"])
         self.actions: dict[str, np.dtype] = _dtypes(fields["actions"])

@@ -80,7 +80,7 @@ class TFLiteRuntime(Runtime):
         with zipfile.ZipFile(path) as archive:
             super().__init__(read_manifest(path, archive.read(FILE_NAME)))
         self._content = path.read_bytes()
-        self._first_graph = LiteRT(self._content)
+        self._first_graph = LiteRT(self._content, self.manifest.interface.items)
         interpreter = self._first_graph.interpreter
         greedy = interpreter.get_signature_runner("serving_default")
         inputs, outputs = greedy.get_input_details(), greedy.get_output_details()
@@ -127,7 +127,7 @@ class OnnxRuntime(Runtime):
         model = onnx.load_model_from_string(self._content)
         for constant in model.graph.initializer:
             if constant.name in ("noise", "mask"):
-                declared = (constant.name, constant.data_type, [None, constant.dims[1]])
+                declared = (constant.name, constant.data_type, [None, None])
                 model.graph.input.append(onnx.helper.make_tensor_value_info(*declared))
         return _onnx_session(model.SerializeToString())
 

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfreinforce.deploy.manifest import Manifest
+from tfreinforce.model.compiling import acting_specs
 from tfreinforce.model.distributions import Choices
 from tfreinforce.model.policy import Policy
 from tfreinforce.spaces.layout import Arrays
@@ -38,12 +39,13 @@ class Signatures:
 
     def _specs(self, mask: bool, noise: bool) -> list[tf.TensorSpec]:
         interface = self._interface
-        pairs = zip(interface.observations.leaves, self._manifest.observations.items(), strict=True)
-        specs = [tf.TensorSpec([None, *leaf.shape], dtype, name) for leaf, (name, dtype) in pairs]
+        specs, noise_size, mask_size = acting_specs(interface)
+        pairs = zip(specs, self._manifest.observations.items(), strict=True)
+        specs = [tf.TensorSpec(spec.shape, dtype, name) for spec, (name, dtype) in pairs]
         if noise:
-            specs.append(tf.TensorSpec([None, interface.noise_size], tf.float32, "noise"))
+            specs.append(tf.TensorSpec([None, noise_size], tf.float32, "noise"))
         if mask:
-            specs.append(tf.TensorSpec([None, interface.mask_size], tf.int8, "mask"))
+            specs.append(tf.TensorSpec([None, mask_size], tf.int8, "mask"))
         if interface.state_size:
             specs.append(tf.TensorSpec([None, interface.state_size], tf.float32, "state"))
         return specs
@@ -62,14 +64,7 @@ class Signatures:
             for name, leaf in zip(manifest.observations, interface.observations.leaves, strict=True)
         ]
         mask = self._policy.allowed(observations, inputs.get("mask"))
-        noise = inputs.get("noise", tf.zeros([1, interface.noise_size]))
-        if "seed" in inputs:
-            noise = self._draw_noise(inputs["seed"], tf.shape(observations[0])[0])
-        if "seeds" in inputs:
-            row = tf.TensorSpec([interface.noise_size])
-            noise = tf.map_fn(
-                lambda seed: self._draw_noise(seed, 1)[0], inputs["seeds"], fn_output_signature=row
-            )
+        noise = self._noise(inputs, observations)
         weights = list(map(tf.constant, self._weights))
         actions, state, outputs = self._policy.decide(
             weights, observations, noise, mask, inputs.get("state")
@@ -84,8 +79,20 @@ class Signatures:
                 results[f"{name}_probabilities"] = part.probabilities()
         return results
 
-    def _draw_noise(self, seed: tf.Tensor, batch: tf.Tensor | int) -> tf.Tensor:
-        shape = [batch, self._interface.noise_size]
-        uniform = tf.random.stateless_uniform(shape, [seed, 0], np.finfo(np.float32).tiny)
-        normal = tf.random.stateless_normal(shape, [seed, 1])
-        return tf.where(self._interface.is_gumbel, -tf.math.log(-tf.math.log(uniform)), normal)
+    def _noise(self, inputs: Named, observations: list[tf.Tensor]) -> tf.Tensor:
+        """That which was given, or drawn from the seeds that were; otherwise zero."""
+        interface, (_, size, _) = self._interface, acting_specs(self._interface)
+        is_gumbel = interface.is_gumbel[: size or 1]
+
+        def draw(seed: tf.Tensor, batch: tf.Tensor | int) -> tf.Tensor:
+            shape = [batch, size or tf.shape(observations[interface.per_item[0]])[1]]
+            uniform = tf.random.stateless_uniform(shape, [seed, 0], np.finfo(np.float32).tiny)
+            normal = tf.random.stateless_normal(shape, [seed, 1])
+            return tf.where(is_gumbel, -tf.math.log(-tf.math.log(uniform)), normal)
+
+        if "seed" in inputs:
+            return draw(inputs["seed"], tf.shape(observations[0])[0])
+        if "seeds" in inputs:
+            row = tf.TensorSpec([size])
+            return tf.map_fn(lambda x: draw(x, 1)[0], inputs["seeds"], fn_output_signature=row)
+        return inputs.get("noise", tf.zeros([1, size or 1]))

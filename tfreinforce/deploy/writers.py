@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfreinforce.deploy.manifest import FILE_NAME, IN_SAVEDMODEL, Manifest
 from tfreinforce.deploy.signatures import Signatures
 from tfreinforce.errors import require
+from tfreinforce.model.compiling import acting_specs
 from tfreinforce.system.files import plain_path
 
 ONNX_OPSET = 17
@@ -43,9 +44,10 @@ def write_onnx(signatures: Signatures, manifest: Manifest, path: Path) -> None:
     function, interface = signatures.general(), manifest.interface
     model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=ONNX_OPSET)
     # A model has one graph, so these become constants. `OnnxRuntime` frees them again to sample.
-    defaults = {"noise": np.zeros((1, interface.noise_size), np.float32)}
+    _, noise_size, mask_size = acting_specs(interface)
+    defaults = {"noise": np.zeros((1, noise_size or 1), np.float32)}
     if interface.mask_size and not manifest.mask_input:
-        defaults["mask"] = np.ones((1, interface.mask_size), np.int8)
+        defaults["mask"] = np.ones((1, mask_size or 1), np.int8)
     inputs = [each for each in model.graph.input if each.name not in defaults]
     del model.graph.input[:]
     model.graph.input.extend(inputs)

@@ -120,7 +120,7 @@ class Learner:
         count, learning_rate, decay, youth, adding = tf.unstack(scalars)
         with optimizer.tape(persistent=True) as tape:
             with tapping(optimizer.affines) as taps:
-                outputs, _ = policy.step(batch.observations, batch.states, batch.lengths)
+                outputs, _ = policy.step(batch.observations, masks, batch.states, batch.lengths)
             pi = policy.distribution(outputs, masks)
             log_probs = pi.log_prob(actions)
             loss = policy_loss(log_probs, advantages, count) + regularization(policy)
@@ -179,7 +179,7 @@ class Learner:
             rows = tf.range(0, steps, steps // KL_STEPS + 1)
             *observations, before = (tf.gather(x, rows) for x in (*observations, before))
             masks = None if masks is None else tf.gather(masks, rows)
-        after, _ = policy.step(observations, batch.states, batch.lengths)
+        after, _ = policy.step(observations, masks, batch.states, batch.lengths)
         old, new = policy.distribution(before, masks), policy.distribution(after, masks)
         return tf.reduce_mean(old.kl_divergence(new))
 

@@ -12,6 +12,7 @@ from tfreinforce.errors import InputError
 from tfreinforce.model.networks.custom import CustomBody
 from tfreinforce.model.policy import Policy
 from tfreinforce.model.weights import WeightCache
+from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays, Maybe
 from tfreinforce.spaces.leaves import Leaf
 from tfreinforce.system.process import claim_tensorflow, converting_quietly
@@ -23,6 +24,15 @@ MAX_LITERT_WEIGHTS = 1_000_000
 
 def leaf_specs(leaves: list[Leaf]) -> list[tf.TensorSpec]:
     return [tf.TensorSpec([None, *leaf.shape], leaf.dtype) for leaf in leaves]
+
+
+def acting_specs(interface: Interface) -> tuple[list[tf.TensorSpec], int | None, int | None]:
+    """Those of the observation, and the widths of noise and mask, for any number of items."""
+    specs = leaf_specs(interface.observations.leaves)
+    for index in interface.per_item:
+        specs[index] = tf.TensorSpec([None, None, *specs[index].shape[2:]], specs[index].dtype)
+    widths = (None, None) if interface.per_item else (interface.noise_size, interface.mask_size)
+    return specs, *widths
 
 
 def compile_policy(policy: Policy, weights: Arrays) -> Program:
@@ -86,11 +96,11 @@ class LiveEngine:
 def _trace(policy: Policy) -> tuple[Any, int]:
     """The graph of `Policy.decide` over flat inputs, and how many come before the weights."""
     interface = policy.interface
-    specs = leaf_specs(interface.observations.leaves)
+    specs, noise_size, mask_size = acting_specs(interface)
     count = len(specs)
-    specs.append(tf.TensorSpec([None, interface.noise_size]))
+    specs.append(tf.TensorSpec([None, noise_size]))
     if interface.mask_size:
-        specs.append(tf.TensorSpec([None, interface.mask_size], tf.bool))
+        specs.append(tf.TensorSpec([None, mask_size], tf.bool))
     if interface.state_size:
         specs.append(tf.TensorSpec([None, interface.state_size]))
 

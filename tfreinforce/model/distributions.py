@@ -40,6 +40,9 @@ class Choices:
         return chosen + self._leaf.low if self._leaf.low.any() else chosen
 
     def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
+        if self._logits.shape[1] is None:  # Any number of items.
+            picked = tf.one_hot(actions - self._leaf.low, tf.shape(self._logits)[1])
+            return _total([picked * tf.nn.log_softmax(self._logits)])
         codes = tf.reshape(actions - self._leaf.low, [-1, self._leaf.size])
         terms = []
         for group, choices in zip(self._groups, self.elements(), strict=True):
@@ -81,6 +84,8 @@ class Choices:
     def _table(self, flat: tf.Tensor) -> tf.Tensor:
         """[batch, *shape, most options]"""
         leaf = self._leaf
+        if not leaf.shape:
+            return flat
         if leaf.counts.min() < leaf.counts.max():
             flat = self._padded(flat, np.arange(leaf.size))
         return reshape(flat, (*leaf.shape, leaf.counts.max()))

@@ -20,7 +20,9 @@ def distribution_at(
     observations, batch = layout.read_one_or_many(observation)
     allowed = interface.read_mask(mask, observations)
     interface.require_mask(allowed)
-    outputs, _ = policy.step(list(map(tf.constant, observations)), tf.constant(state(batch or 1)))
+    outputs, _ = policy.step(
+        list(map(tf.constant, observations)), allowed, tf.constant(state(batch or 1))
+    )
     return policy.distribution(outputs, allowed).whole(single=batch is None)
 
 
@@ -31,5 +33,6 @@ def _in_a_graph(policy: Policy, observation: Any, mask: Any) -> tfd.Distribution
         interface.observations.leaves, interface.observations.split(observation), strict=True
     )
     observations = [tf.cast(part, leaf.dtype) for leaf, part in parts]
-    outputs, _ = policy.step(observations, None)
-    return policy.distribution(outputs, policy.allowed(observations, mask)).whole(single=False)
+    allowed = policy.allowed(observations, mask)
+    outputs, _ = policy.step(observations, allowed, None)
+    return policy.distribution(outputs, allowed).whole(single=False)

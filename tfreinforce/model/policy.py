@@ -7,9 +7,10 @@ import keras
 import tensorflow as tf
 from gymnasium import spaces
 
-from tfreinforce.config import Options
+from tfreinforce.config import POINTER, Options
 from tfreinforce.model.distributions import ActionDistribution, in_half_ranges, raw_std
 from tfreinforce.model.features import Encoder, flatten
+from tfreinforce.model.items import ItemEncoder
 from tfreinforce.model.networks import make_body
 from tfreinforce.model.networks.custom import CustomBody
 from tfreinforce.model.networks.linear import Linear
@@ -29,9 +30,12 @@ class Policy(keras.Model):
         self, observation_space: spaces.Space, action_space: spaces.Space, options: Options
     ) -> None:
         super().__init__(name="policy", dtype="float32", autocast=False)
-        self.interface = interface = Interface(observation_space, action_space)
-        plain = options.encoder == "plain"
-        self.encoder = Encoder(interface.observations, options.normalize_observations, plain)
+        points, normalize = options.network == POINTER, options.normalize_observations
+        self.interface = interface = Interface(observation_space, action_space, points=points)
+        if points:
+            self.encoder = ItemEncoder(interface, normalize)
+        else:
+            self.encoder = Encoder(interface.observations, normalize, options.encoder == "plain")
         self.body = make_body(
             options.network,
             "network",
@@ -39,14 +43,15 @@ class Policy(keras.Model):
             options.hidden_sizes,
             options.activation,
             options.layer_norm,
+            extra=points,
         )
         width = self.body.width
         self.recurrence = Recurrence(options.recurrent, width) if options.recurrent else None
         if self.recurrence:
             interface.state_size = self.recurrence.state_size
-        self.head = None
-        if options.head:
-            self.head = Linear(width, interface.noise_size, gain=0.01)  # Starts near uniform.
+        self.head: Any = None
+        if options.head or points:  # It starts near uniform.
+            self.head = Linear(width, 1 if points else interface.noise_size, gain=0.01)
         else:
             assert isinstance(self.body, CustomBody)
             self.body.check_as_head(interface.actions)
@@ -58,16 +63,25 @@ class Policy(keras.Model):
     def call(self, observations: Any, state: tf.Tensor | None = None) -> tf.Tensor:
         """The head's outputs for a batch of observations (nested ones as a list of leaves)."""
         leaves = zip(self.interface.observations.leaves, tf.nest.flatten(observations), strict=True)
-        return self.step([tf.cast(x, leaf.dtype) for leaf, x in leaves], state)[0]
+        tensors = [tf.cast(x, leaf.dtype) for leaf, x in leaves]
+        return self.step(tensors, self.allowed(tensors, None), state)[0]
 
     def step(
-        self, observations: Tensors, state: tf.Tensor | None, lengths: tf.Tensor | None = None
+        self,
+        observations: Tensors,
+        mask: tf.Tensor | None,
+        state: tf.Tensor | None,
+        lengths: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, tf.Tensor | None]:
         """The head's outputs and the next state, for each observation.
 
         With `lengths`, the observations are consecutive steps of segments that start at `state`.
         """
-        hidden = self.body.call(self.body.read(self.encoder, observations), [])
+        features = self.body.read(self.encoder, observations)
+        if self.interface.items is not None:  # Each item gives its own logit.
+            hidden = self.body.call(features, [_as_column(mask, features[0])])
+            return tf.squeeze(self.head.call(hidden), 2), None
+        hidden = self.body.call(features, [])
         if self.recurrence:
             if state is None:
                 state = tf.zeros([tf.shape(hidden)[0], self.interface.state_size])
@@ -113,7 +127,7 @@ class Policy(keras.Model):
         """Actions, next state and head outputs as a pure function, which is what converts
         reliably: a graph that captures Keras variables can come out of LiteRT's converter wrong."""
         with keras.StatelessScope(list(zip(self.weights, weights, strict=True))):
-            outputs, state = self.step(observations, state)
+            outputs, state = self.step(observations, mask, state)
         return self.distribution(outputs, mask).draw(noise), state, outputs
 
 
@@ -124,7 +138,8 @@ class ValueNetwork(keras.Model):
         super().__init__(name="value", dtype="float32")
         self._has_state, sizes = policy.recurrence is not None, options.value_hidden_sizes
         if sizes is None:
-            sizes = tuple(max(width, MIN_VALUE_WIDTH) for width in options.hidden_sizes)
+            least = MIN_VALUE_WIDTH if policy.interface.items is None else 0
+            sizes = tuple(max(width, least) for width in options.hidden_sizes)
         self.body = make_body(
             options.value_network,
             "value_network",
@@ -140,7 +155,14 @@ class ValueNetwork(keras.Model):
     def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
         features = len(inputs) - self._has_state
         hidden = self.body.call(inputs[:features], inputs[features:])
+        hidden = tf.reduce_mean(hidden, 1) if hidden.shape.rank == 3 else hidden  # Over items.
         return tf.reshape(self.head.call(hidden), [-1])
 
     def affines(self) -> list[Affine]:
         return [*self.body.affines(), self.head.affine()]
+
+
+def _as_column(mask: tf.Tensor | None, items: tf.Tensor) -> tf.Tensor:
+    """[batch, items, 1]: whether each may be chosen."""
+    ones = tf.reduce_sum(items * 0, 2, keepdims=True) + 1  # ones_like would not convert.
+    return ones if mask is None else ones * tf.expand_dims(tf.cast(mask, tf.float32), 2)

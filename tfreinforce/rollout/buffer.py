@@ -19,6 +19,7 @@ class RolloutBuffer:
         self._interface, self._lanes = interface, lanes
         leaves = interface.observations.leaves + interface.actions.leaves
         step_bytes = 4 * sum(leaf.width for leaf in leaves)  # As the network sees them.
+        step_bytes += 16 * interface.mask_size**2 if interface.per_item else 0  # Their attention.
         self._max_steps = min(MAX_STEPS, MAX_BYTES // step_bytes)
         self._rows: list[tuple[Arrays, Arrays, np.ndarray | None, Step]] = []
         # Of each lane's episode that was open when the last batch was taken:

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tfreinforce.errors import InputError
+from tfreinforce.spaces.items import find_items, resized
 from tfreinforce.spaces.layout import Arrays, Layout, Maybe
 from tfreinforce.spaces.leaves import ChoiceLeaf, as_array
 
@@ -21,10 +22,16 @@ class Interface:
         leaf after leaf. Zero gives the greedy action.
     mask: [batch, mask_size], True for each allowed option. Absent if there are no choices.
     state: [batch, state_size], zero at an episode's start. Absent if not recurrent.
+
+    A policy that `points` chooses a row of the leaf `items`, and takes any number of rows.
     """
 
     def __init__(
-        self, observation_space: spaces.Space, action_space: spaces.Space, state_size: int = 0
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        state_size: int = 0,
+        points: bool = False,
     ) -> None:
         self.observations = Layout(observation_space, "observation")
         self.actions = Layout(action_space, "action")
@@ -43,7 +50,37 @@ class Interface:
             for index, leaf in enumerate(self.observations.leaves)
             if self.mask_size and leaf.path[:1] == (MASK_KEY,)
         ]
+        self.items = find_items(self.observations, self.actions) if points else None
         self._neutral: tuple[np.ndarray, np.ndarray] = np.empty(0), np.empty(0)
+
+    @property
+    def per_item(self) -> list[int]:
+        """The observation's leaves whose first axis is the items."""
+        return [] if self.items is None else [self.items, *self.mask_leaves]
+
+    def for_items(self, count: int) -> "Interface":
+        """The same for that many items, if the policy points."""
+        actions: Any = self.actions.space
+        if self.items is None or count == self.mask_size:
+            return self
+        observations = resized(self.observations, self.per_item, count)
+        other = Interface(
+            observations, spaces.Discrete(count, start=actions.start, dtype=actions.dtype), 0, True
+        )
+        other.needs_mask = self.needs_mask
+        return other
+
+    def fitted_to(
+        self, observation_space: spaces.Space, action_space: spaces.Space, owner: str
+    ) -> "Interface":
+        """`check_spaces`, but an env may have another number of items."""
+        fitted = (
+            self.for_items(int(action_space.n))
+            if isinstance(action_space, spaces.Discrete)
+            else self
+        )
+        fitted.check_spaces(observation_space, action_space, owner)
+        return fitted
 
     @property
     def is_tabular(self) -> bool:
@@ -65,11 +102,12 @@ class Interface:
 
     def inputs(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
         """The policy's inputs as one list. No noise is greedy, and no mask allows everything."""
-        batch = len(observations[0])
+        batch, items = len(observations[0]), self.items
+        count = 0 if items is None else observations[items].shape[1]
         zeros, ones = self._neutral
-        if len(zeros) != batch:
-            zeros = np.zeros((batch, self.noise_size), np.float32)
-            ones = np.ones((batch, self.mask_size), bool)
+        if len(zeros) != batch or (count and count != zeros.shape[1]):
+            zeros = np.zeros((batch, count or self.noise_size), np.float32)
+            ones = np.ones((batch, count or self.mask_size), bool)
             self._neutral = zeros, ones
         inputs = [*observations, zeros if noise is None else noise]
         if self.mask_size:

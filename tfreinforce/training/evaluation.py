@@ -83,7 +83,7 @@ def evaluate(
     options: Mapping[str, Any],
 ) -> Evaluation:
     """`options` are those that the policy was trained with."""
-    interface.check_spaces(source.observation_space, source.action_space, "The policy")
+    interface = interface.fitted_to(source.observation_space, source.action_space, "The policy")
     limit = episode_limit(source, options["max_episode_steps"])
     count = 1 if options["lanes"] == 1 else min(plan.episodes * (plan.best_of or 1), MAX_LANES)
     log_info = options.get("log_info", ()) if plan.log_info is None else plan.log_info

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tfreinforce.checkpoints.archive import read_checkpoint
-from tfreinforce.config import ARCHITECTURE, Options
+from tfreinforce.config import ARCHITECTURE, POINTER, Options
 from tfreinforce.envs.description import EnvDescription
 from tfreinforce.envs.sources import EnvSource, check_exportable
 from tfreinforce.errors import InputError
@@ -186,6 +186,7 @@ def _architecture(path: Path) -> dict[str, Any]:
     """The options that shape the stored networks. A run's config may name their code."""
     stored = read_checkpoint(path).state["options"]
     values = {name: stored[name] for name in ARCHITECTURE if not name.endswith("network")}
+    values |= {"network": POINTER} if stored["network"] == POINTER else {}
     return values | named_networks(RunFolder.around(path))
 
 

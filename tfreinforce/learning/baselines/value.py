@@ -147,7 +147,7 @@ class ValueBaseline(Baseline):
         pairs = zip(batch.observations, next_observations, strict=True)
         inputs = self._features([tf.concat(pair, 0) for pair in pairs])
         if batch.states is not None:  # Each observation goes with the state before it.
-            _, after = self._policy.step(batch.observations, batch.states, batch.lengths)
+            _, after = self._policy.step(batch.observations, None, batch.states, batch.lengths)
             before = states_before(after, batch.lengths, batch.states)
             inputs.append(tf.concat([before, tf.gather(after, ends)], 0))
         return self.network.call(inputs), inputs

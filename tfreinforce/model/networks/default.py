@@ -10,7 +10,7 @@ from tfreinforce.model.features import Encoder, flatten
 from tfreinforce.model.networks.body import Body
 from tfreinforce.model.networks.chunks import in_chunks
 from tfreinforce.model.networks.convolutions import convolutions
-from tfreinforce.model.networks.linear import Linear
+from tfreinforce.model.networks.linear import Linear, normalized
 from tfreinforce.model.networks.taps import Affine, affine_of
 
 
@@ -48,14 +48,9 @@ class DefaultBody(Body):
         hidden = tf.concat(list(map(flatten, parts)), 1)
         for linear in self.linears:
             hidden = linear.call(hidden)
-            hidden = self._activation(_normalized(hidden) if self._layer_norm else hidden)
+            hidden = self._activation(normalized(hidden) if self._layer_norm else hidden)
         return hidden
 
     def affines(self) -> list[Affine]:
         layers = [layer for net in self.convolutions for layer in net.layers]
         return [*filter(None, map(affine_of, layers)), *(x.affine() for x in self.linears)]
-
-
-def _normalized(x: tf.Tensor) -> tf.Tensor:
-    """Each row, with a root mean square of 1. LiteRT has one op for this form of LayerNorm."""
-    return tf.nn.l2_normalize(x, 1, 1e-6) * math.sqrt(x.shape[1])

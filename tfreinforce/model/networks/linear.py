@@ -1,5 +1,7 @@
 """The dense layer of the built-in networks and heads."""
 
+import math
+
 import keras
 import tensorflow as tf
 
@@ -23,7 +25,20 @@ class Linear(keras.layers.Layer):
         self.built = True
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
-        return tap(self.kernel, inputs, tf.nn.bias_add(tf.matmul(inputs, self.kernel), self.bias))
+        """On [batch, inputs], or on [batch, items, inputs]."""
+        # As one matrix, items have a far cheaper gradient. Acting, which has none, takes any number.
+        shape = inputs.shape
+        stacked = shape.rank == 3 and shape[1] is not None
+        rows = tf.reshape(inputs, [-1, shape[2]]) if stacked else inputs
+        outputs = tf.nn.bias_add(tf.matmul(rows, self.kernel), self.bias)
+        if stacked:
+            outputs = tf.reshape(outputs, [-1, shape[1], outputs.shape[1]])
+        return tap(self.kernel, inputs, outputs)
 
     def affine(self) -> Affine:
         return Affine(self.kernel, self.bias)
+
+
+def normalized(x: tf.Tensor) -> tf.Tensor:
+    """Each row, with a root mean square of 1. LiteRT has one op for this form of LayerNorm."""
+    return tf.nn.l2_normalize(x, x.shape.rank - 1, 1e-6) * math.sqrt(x.shape[-1])
