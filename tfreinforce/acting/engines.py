@@ -20,6 +20,11 @@ class Engine(Protocol):
         """The action's leaves, then the next state if there is one. See `Interface`."""
 
 
+class ScoringEngine(Engine, Protocol):
+    def run_scored(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
+        """`run`, and last of all the actions' log-probability."""
+
+
 @dataclass(frozen=True)
 class Program:
     """The policy as bytes that any process can run, with its weights as further inputs."""

@@ -16,8 +16,9 @@ from tfreinforce.spaces.layout import Layout
 from tfreinforce.spaces.leaves import Leaf
 from tfreinforce.spaces.serialization import space_from_json
 
-FORMAT = 2
+FORMAT = 3
 FORMATS = ("savedmodel", "tflite", "onnx")
+LOG_PROB = "log_prob"  # An output of the signatures that sample, from format 3 on.
 FILE_NAME = "tfreinforce.json"
 IN_SAVEDMODEL = Path("assets.extra", FILE_NAME)
 PORTABLE_DTYPES = ("bool", "uint8", "int8", "int16", "int32", "int64", "float32", "float64")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tfreinforce.acting.engines import LiteRT
-from tfreinforce.deploy.manifest import FILE_NAME, IN_SAVEDMODEL, Manifest, read_manifest
-from tfreinforce.errors import require
+from tfreinforce.deploy.manifest import FILE_NAME, IN_SAVEDMODEL, LOG_PROB, Manifest, read_manifest
+from tfreinforce.errors import InputError, require
 from tfreinforce.spaces.layout import Arrays, Maybe
 from tfreinforce.system.files import plain_path
 from tfreinforce.system.process import claim_tensorflow, converting_quietly, native_logs_hidden
@@ -31,16 +31,34 @@ class Runtime:
     def run(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
         manifest = self.manifest
         plain = mask is None or manifest.mask_input or self._is_carried(mask, observations)
-        if self._casts:
-            observations = list(map(np.ndarray.astype, observations, self._dtypes))
-        if noise is None and plain:
-            if manifest.mask_input and mask is not None:
-                observations = [*observations, mask.view(np.int8)]
-            return self._greedy(observations if state is None else [*observations, state])
-        inputs = manifest.interface.inputs(observations, noise, mask, state)
-        if manifest.interface.mask_size:
+        if noise is not None or not plain:
+            return self._general(self._inputs(observations, noise, mask, state), manifest.outputs)
+        observations = self._typed(observations)
+        if manifest.mask_input and mask is not None:
+            observations = [*observations, mask.view(np.int8)]
+        return self._greedy(observations if state is None else [*observations, state])
+
+    def run_scored(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
+        if self.manifest.fields["export_format"] < 3:
+            raise InputError(
+                "This export is older than decide(), and gives no log-probability. Export its run "
+                "or checkpoint again."
+            )
+        inputs = self._inputs(observations, noise, mask, state)
+        return self._general(inputs, [*self.manifest.outputs, LOG_PROB])
+
+    def _inputs(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
+        inputs = self.manifest.interface.inputs(self._typed(observations), noise, mask, state)
+        if self.manifest.interface.mask_size:
             inputs[len(observations) + 1] = inputs[len(observations) + 1].view(np.int8)
-        return self._general(inputs)
+        return inputs
+
+    def _typed(self, observations: Arrays) -> Arrays:
+        return (
+            list(map(np.ndarray.astype, observations, self._dtypes))
+            if self._casts
+            else observations
+        )
 
     def _is_carried(self, mask: np.ndarray, observations: Arrays) -> bool:
         interface = self.manifest.interface
@@ -50,7 +68,7 @@ class Runtime:
     def _greedy(self, inputs: Arrays) -> Arrays:
         raise NotImplementedError
 
-    def _general(self, inputs: Arrays) -> Arrays:
+    def _general(self, inputs: Arrays, names: list[str]) -> Arrays:
         raise NotImplementedError
 
 
@@ -69,10 +87,10 @@ class SavedModelRuntime(Runtime):
         outputs = self._model.signatures["serving_default"](**named)
         return [outputs[name].numpy() for name in self.manifest.outputs]
 
-    def _general(self, inputs: Arrays) -> Arrays:
+    def _general(self, inputs: Arrays, names: list[str]) -> Arrays:
         claim_tensorflow()
         outputs = self._model.with_noise(*inputs)
-        return [outputs[name].numpy() for name in self.manifest.outputs]
+        return [outputs[name].numpy() for name in names]
 
 
 class TFLiteRuntime(Runtime):
@@ -92,9 +110,9 @@ class TFLiteRuntime(Runtime):
     def _greedy(self, inputs: Arrays) -> Arrays:
         return self._first_graph(inputs)
 
-    def _general(self, inputs: Arrays) -> Arrays:
+    def _general(self, inputs: Arrays, names: list[str]) -> Arrays:
         outputs = self._with_noise(**dict(zip(self._general_inputs, inputs, strict=True)))
-        return [outputs[name] for name in self.manifest.outputs]
+        return [outputs[name] for name in names]
 
     @cached_property
     def _with_noise(self) -> Any:
@@ -116,19 +134,22 @@ class OnnxRuntime(Runtime):
         named = dict(zip(self._greedy_inputs, inputs, strict=True))
         return list(self._session.run(self.manifest.outputs, named))
 
-    def _general(self, inputs: Arrays) -> Arrays:
+    def _general(self, inputs: Arrays, names: list[str]) -> Arrays:
         named = dict(zip(self._general_inputs, inputs, strict=True))
-        return list(self._with_noise.run(self.manifest.outputs, named))
+        return list(self._with_noise.run(names, named))
 
     @cached_property
     def _with_noise(self) -> Any:
-        """The same graph, with its constant noise and mask declared as inputs."""
+        """The same graph, with its constant noise and mask declared as inputs, and its
+        log-probability as an output."""
         onnx = require("onnx", "Sampling from ONNX", "onnx")
         model = onnx.load_model_from_string(self._content)
         for constant in model.graph.initializer:
             if constant.name in ("noise", "mask"):
                 declared = (constant.name, constant.data_type, [None, None])
                 model.graph.input.append(onnx.helper.make_tensor_value_info(*declared))
+        if any(LOG_PROB in node.output for node in model.graph.node):
+            model.graph.output.append(onnx.helper.make_empty_tensor_value_info(LOG_PROB))
         return _onnx_session(model.SerializeToString())
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfreinforce.deploy.manifest import Manifest
+from tfreinforce.deploy.manifest import LOG_PROB, Manifest
 from tfreinforce.model.compiling import acting_specs
 from tfreinforce.model.distributions import Choices
 from tfreinforce.model.policy import Policy
@@ -70,9 +70,11 @@ class Signatures:
             weights, observations, noise, mask, inputs.get("state")
         )
         results = {} if state is None else {"next_state": state}
-        parts = self._policy.distribution(outputs, mask).parts
+        pi = self._policy.distribution(outputs, mask)
+        if inputs.keys() & {"noise", "seed", "seeds"}:
+            results[LOG_PROB] = pi.log_prob(actions, portable=True)
         for (name, dtype), action, part in zip(
-            manifest.actions.items(), actions, parts, strict=True
+            manifest.actions.items(), actions, pi.parts, strict=True
         ):
             results[name] = tf.cast(action, dtype)
             if isinstance(part, Choices):

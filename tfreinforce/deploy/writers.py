@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfreinforce.deploy.manifest import FILE_NAME, IN_SAVEDMODEL, Manifest
+from tfreinforce.deploy.manifest import FILE_NAME, IN_SAVEDMODEL, LOG_PROB, Manifest
 from tfreinforce.deploy.signatures import Signatures
 from tfreinforce.errors import require
 from tfreinforce.model.compiling import acting_specs
@@ -53,6 +53,7 @@ def write_onnx(signatures: Signatures, manifest: Manifest, path: Path) -> None:
     model.graph.input.extend(inputs)
     for name, array in defaults.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    model.graph.output.remove(next(x for x in model.graph.output if x.name == LOG_PROB))
     onnx.helper.set_model_props(model, {FILE_NAME: manifest.to_json()})
     path.write_bytes(model.SerializeToString())
 

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,10 @@ def acting_specs(interface: Interface) -> tuple[list[tf.TensorSpec], int | None,
     return specs, *widths
 
 
-def compile_policy(policy: Policy, weights: Arrays) -> Program:
+def compile_policy(policy: Policy, weights: Arrays, scored: bool = False) -> Program:
+    """If it is `scored`, the program gives the actions' log-probability after its other results."""
     claim_tensorflow()
-    function, inputs = _trace(policy)
+    function, inputs = _trace(policy, scored)
     names = [tensor.name for tensor in function.inputs]
     outputs = [tensor.name for tensor in function.outputs]
     if len(names) > inputs + len(weights):
@@ -64,8 +66,8 @@ def compile_policy(policy: Policy, weights: Arrays) -> Program:
 class LiveEngine:
     """The fast path, compiled on first use and always on the policy's present weights."""
 
-    def __init__(self, policy: Policy, weights: WeightCache) -> None:
-        self._policy, self._weights = policy, weights
+    def __init__(self, policy: Policy, weights: WeightCache, scored: bool = False) -> None:
+        self._policy, self._weights, self._scored = policy, weights, scored
         self._lock = threading.Lock()
         self._program: Program | None = None
         self._engine: ProgramEngine | None = None
@@ -74,7 +76,7 @@ class LiveEngine:
         with self._lock:
             self._weights.check_structure()
             if self._program is None:
-                self._program = compile_policy(self._policy, self._weights.get())
+                self._program = compile_policy(self._policy, self._weights.get(), self._scored)
             return self._program
 
     def run(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
@@ -86,6 +88,14 @@ class LiveEngine:
             engine.set_weights(weights)
         return engine.run(observations, noise, mask, state)
 
+    def run_scored(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
+        return self._with_scores.run(observations, noise, mask, state)
+
+    @cached_property
+    def _with_scores(self) -> "LiveEngine":
+        """A program of its own, since `act` should not pay for a log-probability."""
+        return LiveEngine(self._policy, self._weights, scored=True)
+
     def fixed_at(self, weights: Arrays) -> ProgramEngine:
         """An engine of the caller's own, on these weights."""
         engine = ProgramEngine(self.program(), self._policy.interface)
@@ -93,7 +103,7 @@ class LiveEngine:
         return engine
 
 
-def _trace(policy: Policy) -> tuple[Any, int]:
+def _trace(policy: Policy, scored: bool) -> tuple[Any, int]:
     """The graph of `Policy.decide` over flat inputs, and how many come before the weights."""
     interface = policy.interface
     specs, noise_size, mask_size = acting_specs(interface)
@@ -110,7 +120,10 @@ def _trace(policy: Policy) -> tuple[Any, int]:
         actions, state, outputs = policy.decide(
             tensors[len(specs) :], tensors[:count], tensors[count], mask, state
         )
-        return [*actions, *([] if state is None else [state]), tf.reduce_sum(outputs)]
+        results = [*actions, *([] if state is None else [state])]
+        if scored:
+            results.append(policy.distribution(outputs, mask).log_prob(actions, portable=True))
+        return [*results, tf.reduce_sum(outputs)]
 
     function = tf.function(act, autograph=False)
     weights = [tf.TensorSpec(weight.shape, weight.dtype) for weight in policy.weights]

@@ -1,5 +1,6 @@
 """From a network's outputs to a distribution over each kind of action."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -39,7 +40,7 @@ class Choices:
         chosen = reshape(codes[0], self._leaf.shape)
         return chosen + self._leaf.low if self._leaf.low.any() else chosen
 
-    def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
+    def log_prob(self, actions: tf.Tensor, portable: bool) -> tf.Tensor:
         if self._logits.shape[1] is None:  # Any number of items.
             picked = tf.one_hot(actions - self._leaf.low, tf.shape(self._logits)[1])
             return _total([picked * tf.nn.log_softmax(self._logits)])
@@ -47,7 +48,7 @@ class Choices:
         terms = []
         for group, choices in zip(self._groups, self.elements(), strict=True):
             own = codes if len(self._groups) == 1 else tf.gather(codes, group, axis=1)
-            picked = tf.one_hot(own, self._leaf.counts[group].max())
+            picked = tf.one_hot(own, int(self._leaf.counts[group].max()))
             # Categorical.log_prob gives the same, at several times the cost for unknown batches.
             terms.append(flatten(picked) * flatten(tf.nn.log_softmax(choices.logits)))
         return _total(terms)
@@ -120,21 +121,21 @@ class ClippedNormal:
             actions = tf.round(actions)
         return reshape(tf.minimum(tf.maximum(actions, self._low), self._high), self._leaf.shape)
 
-    def log_prob(self, actions: tf.Tensor) -> tf.Tensor:
+    def log_prob(self, actions: tf.Tensor, portable: bool) -> tf.Tensor:
         """An action on a bound stands for all draws beyond it, and gets their probability."""
         actions = flatten(actions)
         at_low, at_high = actions <= self._low, actions >= self._high
         z = ((actions - self._centre) / self._scale - self._means) / self._stds
-        standard = tfd.Normal(0.0, 1.0)
+        standard, log_cdf = tfd.Normal(0.0, 1.0), _portable_log_cdf if portable else _log_cdf
         half = 0.5 / (self._scale * self._stds) if self._integers else 0.0
-        tail = _log_cdf(tf.where(at_low, z, -z) + half)
+        tail = log_cdf(tf.where(at_low, z, -z) + half)
         inner = standard.log_prob(z) - tf.math.log(self._stds * self._scale)
         if self._integers:
             # The interval around z, mirrored into the lower tail where Φ keeps its precision.
             # One too narrow for that has its density as its probability.
             wide = tf.maximum(half, 0.01)
-            upper, lower = _log_cdf(wide - tf.abs(z)), _log_cdf(-wide - tf.abs(z))
-            interval = upper + tf.math.log(-tf.math.expm1(tf.minimum(lower - upper, -1e-6)))
+            upper, lower = log_cdf(wide - tf.abs(z)), log_cdf(-wide - tf.abs(z))
+            interval = upper + tf.math.log(1 - tf.exp(tf.minimum(lower - upper, -1e-6)))
             inner = tf.where(half > 0.01, interval, inner)
         return tf.reduce_sum(tf.where(at_low | at_high, tail, inner) * self._free, 1)
 
@@ -174,8 +175,10 @@ class ActionDistribution:
         pairs = zip(self.parts, _split(noise, self._widths), strict=True)
         return [part.draw(own) for part, own in pairs]
 
-    def log_prob(self, actions: Sequence[tf.Tensor]) -> tf.Tensor:
-        return tf.add_n([part.log_prob(a) for part, a in zip(self.parts, actions, strict=True)])
+    def log_prob(self, actions: Sequence[tf.Tensor], portable: bool = False) -> tf.Tensor:
+        """If `portable`, in ops that LiteRT and ONNX have."""
+        pairs = zip(self.parts, actions, strict=True)
+        return tf.add_n([part.log_prob(action, portable) for part, action in pairs])
 
     def entropy(self) -> tf.Tensor:
         return _total([each.entropy() for each in self._elements()])
@@ -258,6 +261,18 @@ def _log_cdf(z: tf.Tensor) -> tf.Tensor:
     """
     near = tf.maximum(z, -12.0)
     return tf.math.log(0.5 * tf.math.erfc(-near * 0.5**0.5)) - 0.5 * (z * z - near * near)
+
+
+def _portable_log_cdf(z: tf.Tensor) -> tf.Tensor:
+    """The same without erfc. log(erfc(x)·exp(x²) / t) is smooth in t = 2 / (2 + x), so a short
+    polynomial, fitted here, gives it to float32's precision."""
+    nodes = np.linspace(0.1, 1, 200)
+    exact = [math.log(math.erfc(2 / t - 2) / t) + (2 / t - 2) ** 2 for t in nodes]
+    x = tf.abs(z) * 0.5**0.5
+    t = 2 / (2 + x)
+    smooth = tf.math.polyval(np.polyfit(nodes, exact, 9).tolist(), t)
+    lower_tail = tf.math.log(t / 2) + smooth - x * x
+    return tf.where(z < 0, lower_tail, tf.math.log(1 - tf.exp(lower_tail)))
 
 
 def _softplus(x: tf.Tensor) -> tf.Tensor:
