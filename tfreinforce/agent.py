@@ -2,7 +2,7 @@
 
 import copy
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, Self, Unpack
 
@@ -26,7 +26,7 @@ from tfreinforce.model.compiling import LiveEngine
 from tfreinforce.model.inspection import distribution_at
 from tfreinforce.model.policy import Policy
 from tfreinforce.presets import with_general_settings, with_own_loop_settings
-from tfreinforce.rollout.memory import Memory
+from tfreinforce.rollout.keyed_memory import KeyedMemory
 from tfreinforce.runs.config import RunConfig, RunSettings
 from tfreinforce.runs.folder import RunFolder
 from tfreinforce.runs.resuming import plan_resumption
@@ -90,13 +90,21 @@ class ReinforceAgent:
         """Env steps learned from so far."""
         return self._learner.steps
 
-    def act(self, observation: Any, *, deterministic: bool = False, mask: Any = None) -> Any:
+    def act(
+        self,
+        observation: Any,
+        *,
+        deterministic: bool = False,
+        mask: Any = None,
+        key: Hashable = None,
+    ) -> Any:
         """Choose an action.
 
         Args:
             observation: One raw observation; for an agent made from a vector env, or its batch.
             deterministic: Whether to take the greedy action rather than sample one.
             mask: 1 for each allowed option and 0 for the others.
+            key: Whose episode this is, if several are open: a player, a customer, a machine.
 
         Returns:
             An action that the action space contains, or a batch of them.
@@ -105,7 +113,24 @@ class ReinforceAgent:
             InputError: If the observation or the mask does not fit, or a needed mask is missing.
             TrainingError: If the policy's weights or outputs are not finite.
         """
-        return self._memory.act(observation, mask, deterministic)
+        memory = self._memory.main if key is None else self._memory.of(key)
+        return memory.act(observation, mask, deterministic)
+
+    def decide(
+        self, observation: Any, *, mask: Any = None, key: Hashable = None
+    ) -> tuple[Any, Any]:
+        """Sample an action, for a log that `learn_from` and `estimate` can use.
+
+        Args:
+            observation: As for `act`.
+            mask: As for `act`.
+            key: As for `act`.
+
+        Returns:
+            The action, and its log-probability; for real numbers, their log-density.
+        """
+        action, log_prob = self._memory.of(key).act(observation, mask, False, scored=True)
+        return action, log_prob
 
     def remember(
         self,
@@ -118,6 +143,7 @@ class ReinforceAgent:
         next_observation: Any = None,
         mask: Any = None,
         success: Any = None,
+        key: Hashable = None,
     ) -> None:
         """Keep a step for `learn`. With a vector env, each argument is a batch.
 
@@ -130,18 +156,33 @@ class ReinforceAgent:
             next_observation: What the step led to, to bootstrap from.
             mask: The one given to `act`, if unset.
             success: Whether the episode succeeded, for `returns="outcome"`.
+            key: As for `act`.
 
         Raises:
             InputError: If a value does not fit. Nothing is kept then.
         """
         self._memory.remember(
-            observation, action, reward, terminated, truncated, next_observation, mask, success
+            key, observation, action, reward, terminated, truncated, next_observation, mask, success
         )
+
+    def add_reward(self, reward: Any, *, key: Hashable = None, terminated: Any = False) -> None:
+        """Add what comes later, such as a loss after the opponent's move, to the last step.
+
+        Args:
+            reward: What to add.
+            key: Whose last step.
+            terminated: Whether that episode is now over.
+
+        Raises:
+            InputError: If there is no such step, or it has been learned from.
+        """
+        self._memory.add_reward(key, reward, terminated)
 
     def learn(self) -> UpdateStats:
         """Make one update from the memory, and empty it.
 
         An open episode counts as ended. With a `horizon` it is bootstrapped, and goes on.
+        That of a `key` is left open, for a later update.
 
         Returns:
             The batch's returns, and the update's loss, entropy and size.
@@ -159,9 +200,13 @@ class ReinforceAgent:
             self._learner.baseline.wait()
         return stats
 
-    def reset(self) -> None:
-        """Drop an unfinished episode, and this thread's recurrent state."""
-        self._memory.reset()
+    def reset(self, key: Hashable = None) -> None:
+        """Drop unfinished episodes, and this thread's recurrent state.
+
+        Args:
+            key: Drop that key's alone.
+        """
+        self._memory.reset(key)
 
     def distribution(self, observation: Any, mask: Any = None) -> Any:
         """π(·|observation), differentiable in the policy's weights.
@@ -178,7 +223,7 @@ class ReinforceAgent:
             InputError: As for `act`.
         """
         claim_tensorflow()
-        return distribution_at(self.policy, observation, mask, self._memory.actor.state)
+        return distribution_at(self.policy, observation, mask, self._memory.main.actor.state)
 
     def value(self, observation: Any) -> float | np.ndarray:
         """The baseline's estimate of the return.
@@ -197,7 +242,7 @@ class ReinforceAgent:
             raise InputError(f'value() needs baseline="value", not "{self.options.baseline}".')
         claim_tensorflow()
         observations, batch = layout.read_one_or_many(observation)
-        values = baseline.values(observations, self._memory.actor.state(batch or 1))
+        values = baseline.values(observations, self._memory.main.actor.state(batch or 1))
         return float(values[0]) if batch is None else values
 
     def train(
@@ -292,7 +337,9 @@ class ReinforceAgent:
         """
         arguments = {"episodes": episodes, "deterministic": bool(deterministic), "seed": seed}
         plan = EvaluationPlan.of(arguments | {"log_info": log_info, "best_of": best_of})
-        return evaluate_agent(self._trainer, self.options, plan, env, None, self._memory.in_episode)
+        return evaluate_agent(
+            self._trainer, self.options, plan, env, None, self._memory.main.in_episode
+        )
 
     def export(self, path: FilePath, format: str | None = None) -> Path:
         """Write the policy for deployment, once the result is seen to act as the agent does.
@@ -442,7 +489,7 @@ class ReinforceAgent:
         self._set_options(given)
         self._trainer = Trainer(learner, engine, Task(source, interface))
         actor = Actor(engine, interface, derive_seed(given["seed"], "acting"))
-        self._memory = Memory(actor, self._learn_options, source)
+        self._memory = KeyedMemory(actor, self._learn_options, source)
         self._trained_last, self._lineage = False, list[str]()
         if state:
             self._trainer.set_state(state)
@@ -464,7 +511,7 @@ class ReinforceAgent:
             "given": list(self._given),
             "trained_last": self._trained_last,
             **self._trainer.get_state(),
-            "noise": self._memory.actor.noise.get_state(),
+            "noise": self._memory.main.actor.noise.get_state(),
             "lineage": list(self._lineage),
         }
 

@@ -1,11 +1,13 @@
 """Chooses actions for callers of `act`: an engine, its noise and the recurrent state."""
 
+import copy
 import threading
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from tfreinforce.acting.engines import Engine
+from tfreinforce.acting.engines import ScoringEngine
 from tfreinforce.acting.noise import Noise
 from tfreinforce.errors import InputError
 from tfreinforce.spaces.interface import Interface
@@ -15,16 +17,19 @@ from tfreinforce.spaces.layout import Arrays, Maybe
 class Actor:
     """Safe to call from several threads. Each has a recurrent state of its own."""
 
-    def __init__(self, engine: Engine, interface: Interface, seed: int | None) -> None:
+    def __init__(self, engine: ScoringEngine, interface: Interface, seed: int | None) -> None:
         self.engine, self.interface = engine, interface
         # Items are alike and of any number, so each gets a row of noise.
         self.noise = Noise(interface.is_gumbel[: 1 if interface.per_item else None], seed)
         self._lock = threading.Lock()  # An engine serves one caller at a time.
-        self._own = threading.local()  # Has a `state` once this thread has acted or reset.
+        self._own: Any = threading.local()  # Has a `state` once this thread has acted or reset.
         self._latest: Maybe = None  # Whichever thread's state changed last.
 
-    def act(self, observations: Arrays, mask: Maybe, deterministic: bool = False) -> Arrays:
-        """One action for each of a batch of checked observations."""
+    def act(
+        self, observations: Arrays, mask: Maybe, deterministic: bool = False, scored: bool = False
+    ) -> Arrays:
+        """One action for each of a batch of checked observations. If `scored`, their
+        log-probabilities follow the action's leaves."""
         if self.interface.needs_mask:
             self.interface.require_mask(mask)
         batch = len(observations[0])
@@ -36,10 +41,17 @@ class Actor:
                 noise = self.noise.take(batch)
             else:
                 noise = self.noise.take(batch * observations[items].shape[1]).reshape(batch, -1)
-            outputs = self.engine.run(observations, noise, mask, state)
+            run = self.engine.run_scored if scored else self.engine.run
+            outputs = run(observations, noise, mask, state)
             if state is not None:
-                self._own.state = self._latest = outputs.pop()
+                self._own.state = self._latest = outputs.pop(-1 - scored)
         return outputs
+
+    def fork(self) -> "Actor":
+        """One with the same engine and noise, and a single state whichever thread calls it."""
+        other = copy.copy(self)
+        other._own, other._latest = SimpleNamespace(state=None), None
+        return other
 
     def state(self, batch: int) -> np.ndarray:
         """What each lane of this thread remembers, [batch, state_size]."""

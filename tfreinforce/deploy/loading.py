@@ -1,5 +1,6 @@
 """`load_policy`: any export, with the agent's `act`."""
 
+from collections.abc import Hashable
 from functools import lru_cache
 from os import PathLike
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from gymnasium import spaces
 
 from tfreinforce.acting.actor import Actor
+from tfreinforce.acting.keys import Keyed
 from tfreinforce.checkpoints.archive import checkpoint_path, checkpoints_in
 from tfreinforce.deploy.manifest import format_of
 from tfreinforce.deploy.runtimes import RUNTIMES, Runtime
@@ -27,17 +29,26 @@ class LoadedPolicy:
         self._interface = interface = runtime.manifest.interface
         self._for_items = lru_cache(64)(interface.for_items)
         self.actor = Actor(runtime, interface, seed)
+        self._keys = Keyed(self.actor.fork)
         self.observation_space = interface.observations.space
         self.action_space = interface.actions.space
         self.metadata = runtime.manifest.fields
 
-    def act(self, observation: Any, *, deterministic: bool = True, mask: Any = None) -> Any:
+    def act(
+        self,
+        observation: Any,
+        *,
+        deterministic: bool = True,
+        mask: Any = None,
+        key: Hashable = None,
+    ) -> Any:
         """Choose an action.
 
         Args:
             observation: One raw observation, or a batch of them.
             deterministic: Whether to take the greedy action rather than sample one.
             mask: 1 for each allowed option and 0 for the others.
+            key: Whose episode this is. A recurrent policy keeps a state for each key.
 
         Returns:
             An action that the action space contains, or a batch of them.
@@ -45,14 +56,46 @@ class LoadedPolicy:
         Raises:
             InputError: If the observation or the mask does not fit, or a needed mask is missing.
         """
+        return self._choose(observation, mask, key, deterministic, scored=False)
+
+    def decide(
+        self, observation: Any, *, mask: Any = None, key: Hashable = None
+    ) -> tuple[Any, Any]:
+        """Sample an action, for a log that an agent's `learn_from` and `estimate` can use.
+
+        Args:
+            observation: As for `act`.
+            mask: As for `act`.
+            key: As for `act`.
+
+        Returns:
+            The action, and its log-probability; for real numbers, their log-density.
+        """
+        action, log_prob = self._choose(observation, mask, key, deterministic=False, scored=True)
+        return action, log_prob
+
+    def reset(self, key: Hashable = None) -> None:
+        """Forget the recurrent state of this thread and of all keys, as an episode starts.
+
+        Args:
+            key: Forget that key's alone.
+        """
+        self._keys.drop(key)
+        if key is None:
+            self.actor.reset()
+
+    def _choose(
+        self, observation: Any, mask: Any, key: Hashable, deterministic: bool, scored: bool
+    ) -> Any:
         interface = self._interface_for(observation)
         observations, batch = interface.observations.read_one_or_many(observation)
         allowed = interface.read_mask(mask, observations)
-        return interface.actions.write(self.actor.act(observations, allowed, deterministic), batch)
-
-    def reset(self) -> None:
-        """Forget this thread's recurrent state. Call it at the start of each episode."""
-        self.actor.reset()
+        actor = self.actor if key is None or not interface.state_size else self._keys.of(key)
+        actions = actor.act(observations, allowed, deterministic, scored)
+        if not scored:
+            return interface.actions.write(actions, batch)
+        log_probs = actions.pop()
+        return interface.actions.write(actions, batch), log_probs if batch else log_probs.item()
 
     def _interface_for(self, observation: Any) -> Interface:
         interface = self._interface
@@ -70,7 +113,7 @@ def load_policy(path: str | PathLike[str], *, seed: int | None = None) -> Loaded
         seed: For sampled actions.
 
     Returns:
-        The policy, with the agent's `act` and `reset`.
+        The policy, with the agent's `act`, `decide` and `reset`.
 
     Raises:
         InputError: If there is no export at `path`, or it is damaged or of a newer format.

@@ -1,6 +1,7 @@
 """Gathers time steps of parallel lanes and cuts them into `Experience`."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -21,6 +22,7 @@ class RolloutBuffer:
         step_bytes = 4 * sum(leaf.width for leaf in leaves)  # As the network sees them.
         step_bytes += 16 * interface.mask_size**2 if interface.per_item else 0  # Their attention.
         self._max_steps = min(MAX_STEPS, MAX_BYTES // step_bytes)
+        self._max_rows = self._max_steps // lanes
         self._rows: list[tuple[Arrays, Arrays, np.ndarray | None, Step]] = []
         # Of each lane's episode that was open when the last batch was taken:
         self.open_returns = np.zeros(lanes)
@@ -34,12 +36,38 @@ class RolloutBuffer:
         self, observations: Arrays, actions: Arrays, mask: np.ndarray | None, step: Step
     ) -> None:
         """Keep one time step. With no observations and actions, only episodes are counted."""
-        if observations and (len(self._rows) + 1) * self._lanes > self._max_steps:
+        if observations and len(self._rows) >= self._max_rows:
+            self.check_room()
+        self._rows.append((observations, actions, mask, step))
+
+    def check_room(self) -> None:
+        if len(self._rows) >= self._max_rows:
             raise InputError(
                 f"One batch holds at most {self._max_steps:,} steps of these spaces. Call learn() "
                 "more often, or train with a horizon or fewer lanes."
             )
-        self._rows.append((observations, actions, mask, step))
+
+    def extend(self, other: "RolloutBuffer") -> None:
+        """Take its steps, after these."""
+        self._rows += other._rows
+
+    def amend(
+        self, rewards: np.ndarray, terminated: np.ndarray, time: int = -1, info: Any = None
+    ) -> None:
+        """Add to a time step's rewards, and end its episodes where `terminated`."""
+        observations, actions, mask, step = self._rows[time]
+        endings = step.endings | {
+            lane: step.endings.get(lane, Ending(None, info or {}))._replace(next_observation=None)
+            for lane in np.flatnonzero(terminated).tolist()
+        }
+        total = read_rewards(step.rewards + rewards, self._lanes)
+        total = total if isinstance(step.rewards, np.ndarray) else total.item()
+        self._rows[time] = (
+            observations,
+            actions,
+            mask,
+            step._replace(rewards=total, endings=endings),
+        )
 
     def open_lanes(self) -> np.ndarray:
         """Which lanes are in the middle of an episode."""

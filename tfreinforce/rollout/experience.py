@@ -53,11 +53,23 @@ def combine(parts: Sequence[Experience]) -> Experience:
             merged[field.name] = sum(values)
         elif field.name == "group_size":
             merged[field.name] = values[0]
+        elif field.name == "masks":
+            merged[field.name] = _joined_masks(parts)
         elif isinstance(values[0], list):
             merged[field.name] = stack_leaves(values)
         else:
-            merged[field.name] = None if values[0] is None else np.concatenate(values)
+            merged[field.name] = np.concatenate(values)
     return Experience(**merged)
+
+
+def _joined_masks(parts: Sequence[Experience]) -> np.ndarray | None:
+    """A part that has none allows everything."""
+    width = next((part.masks.shape[1] for part in parts if part.masks is not None), None)
+    if width is None:
+        return None
+    return np.concatenate(
+        [np.ones((len(x.rewards), width), bool) if x.masks is None else x.masks for x in parts]
+    )
 
 
 def unknown_outcome() -> InputError:

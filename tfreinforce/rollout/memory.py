@@ -28,7 +28,7 @@ class Memory:
         self.actor, self._interface, self._options = actor, actor.interface, options
         self._source, self._lanes = source, source.lanes if source else None
         self._count, self._mode = self._lanes or 1, source and source.autoreset_mode
-        self._buffer = RolloutBuffer(actor.interface, self._count)
+        self.buffer = RolloutBuffer(actor.interface, self._count)
         self._decisions = Decisions(actor.interface, self._lanes)
         self._first_states = actor.state(self._count)
         self._resetting: Maybe = None  # Lanes whose next step only resets them.
@@ -37,9 +37,10 @@ class Memory:
         self._infos: Infos = {}
 
     def in_episode(self) -> bool:
-        return bool(self._buffer.open_lanes().any())
+        return bool(self.buffer.open_lanes().any())
 
-    def act(self, observation: Any, mask: Any, deterministic: bool) -> Any:
+    def act(self, observation: Any, mask: Any, deterministic: bool, scored: bool = False) -> Any:
+        """The action; if `scored`, with its log-probability."""
         interface, batch = self._interface, self._lanes
         if batch and interface.observations.batch_size(observation) is None:
             batch = None  # An agent trained on a vector env can play a single one.
@@ -47,14 +48,15 @@ class Memory:
         allowed = None
         if mask is not None or interface.mask_leaves:
             allowed = interface.read_mask(mask, observations, self._resetting if batch else None)
-        actions = self.actor.act(observations, allowed, deterministic)
+        actions = self.actor.act(observations, allowed, deterministic, scored)
+        log_probs = actions.pop() if scored else None
         action = interface.actions.write(actions, batch)
         if batch == self._lanes:
             decision = (observation, observations, mask, allowed, action, actions)
             self._decisions.recent.append(decision)
             if mask is not None and allowed is not None:
                 self._decisions.masked.append((key_of(observations, actions), allowed.tobytes()))
-        return action
+        return action if log_probs is None else (action, log_probs if batch else log_probs.item())
 
     def remember(
         self,
@@ -89,7 +91,7 @@ class Memory:
         if allowed is not None and self._is_forbidden(allowed, actions, step):
             raise InputError(f"The action {reprlib.repr(action)} is forbidden by its mask.")
 
-        self._buffer.add(observations, actions, allowed, step)
+        self.buffer.add(observations, actions, allowed, step)
         self._next_observations, self._infos = following, infos
         if allowed is not None:
             self._interface.needs_mask = True
@@ -97,21 +99,33 @@ class Memory:
         if step.endings or self._resetting is not None:
             self._close_episodes(step, observations)
 
+    def add_reward(self, reward: Any, terminated: Any) -> None:
+        """To the last step, which there must be."""
+        if self._lanes:
+            raise InputError("add_reward() is for one episode at a time: give it a key=.")
+        rewards, over = read_rewards(reward, 1), self._read_flags("terminated", terminated)
+        if ends := over.item() and self.in_episode():
+            self._check_judged([self._infos.get(0, {})])
+        self.buffer.amend(rewards, over, info=self._infos.get(0, {}))
+        if ends:
+            self.actor.reset()
+            self._infos = {}
+
     def experience(self) -> Experience:
         """All that was remembered. It stays until `clear`, so a failed update loses nothing."""
-        if not self._buffer:
+        if not self.buffer:
             raise InputError(
                 "There is nothing to learn from: call remember(observation, action, reward) "
                 "after each step, then learn()."
             )
-        horizon, is_open = self._options.horizon, self._buffer.open_lanes()
+        horizon, is_open = self._options.horizon, self.buffer.open_lanes()
         if horizon and is_open.any() and self._next_observations is None:
             raise InputError(
                 "With a horizon, an open episode is bootstrapped from where it stands: pass "
                 "next_observation= to remember(), or end the episode with terminated=True."
             )
         following = self._next_observations if horizon else None
-        experience = self._buffer.experience(
+        experience = self.buffer.experience(
             self._first_states, horizon, following, infos=self._infos
         )
         if not len(experience.rewards):
@@ -119,7 +133,7 @@ class Memory:
         return experience
 
     def clear(self) -> None:
-        self._buffer.clear()
+        self.buffer.clear()
         self._decisions.clear_masks()
         if not self._options.horizon:
             self.actor.reset()
@@ -128,9 +142,9 @@ class Memory:
 
     def reset(self) -> None:
         """Drop unfinished episodes, and the recurrent state."""
-        self._buffer.drop_open_episodes()
+        self.buffer.drop_open_episodes()
         self.actor.reset()
-        if not self._buffer:
+        if not self.buffer:
             self._first_states = self.actor.state(self._count)
         self._decisions.recent.clear()
         self._decisions.clear_masks()
@@ -138,7 +152,7 @@ class Memory:
 
     def copy_from(self, other: "Memory") -> None:
         """Take over all that another memory holds. Its arrays are never written to."""
-        self._buffer = other._buffer.copy(self._interface)
+        self.buffer = other.buffer.copy(self._interface)
         self._first_states, self._resetting = other._first_states, other._resetting
         self._next_observations, self._infos = other._next_observations, other._infos
         self.actor.set_state(other.actor.state(self._count))
@@ -187,14 +201,17 @@ class Memory:
             )
             for lane in np.flatnonzero(done).tolist()
         }
-        options = self._options
-        judged = options.returns != "outcome" or options.success_return is not None
-        if not judged and any(SUCCESS not in ending.info for ending in endings.values()):
-            raise unknown_outcome()
+        self._check_judged([ending.info for ending in endings.values()])
         if self._resetting is None:
             return Step(reward, endings)
         # A reward or a flag shows a real step: the user has reset the envs meanwhile.
         return Step(reward, endings, self._resetting & (reward == 0) & ~done)
+
+    def _check_judged(self, infos: list[Any]) -> None:
+        """Of episodes that end."""
+        needed = self._options.returns == "outcome" and self._options.success_return is None
+        if needed and any(SUCCESS not in info for info in infos):
+            raise unknown_outcome()
 
     def _read_flags(self, name: str, flags: Any) -> np.ndarray:
         array = np.asarray(None if isinstance(flags, tuple) else flags)
