@@ -18,7 +18,8 @@ from tfreinforce.checkpoints.options import copied_options, options_to_go_on
 from tfreinforce.checkpoints.restoring import reading, state_for, stored_spaces, with_items_of
 from tfreinforce.config import AgentOptions, Options, overriding
 from tfreinforce.deploy.export import export_policy
-from tfreinforce.envs.sources import EnvLike, EnvSource
+from tfreinforce.deploy.loading import LoadedPolicy, as_opponent
+from tfreinforce.envs.sources import GAME, EnvLike, EnvSource
 from tfreinforce.errors import InputError
 from tfreinforce.learning.baselines import ValueBaseline
 from tfreinforce.learning.learner import Learner, UpdateStats
@@ -49,7 +50,7 @@ class ReinforceAgent:
     and `train` learns from short windows.
 
     Args:
-        env: A Gymnasium env, a vector env, an id, or a function that makes an env.
+        env: A Gymnasium or PettingZoo env, a vector env, an id, or a function that makes an env.
         observation_space: With `action_space`, in place of an env.
         action_space: See above.
         **options: The fields of `Options`.
@@ -314,6 +315,7 @@ class ReinforceAgent:
         env: EnvLike | None = None,
         log_info: Sequence[str] | None = None,
         best_of: int | None = None,
+        opponent: "str | FilePath | ReinforceAgent | LoadedPolicy | None" = None,
     ) -> Evaluation:
         """Play whole episodes without learning.
 
@@ -327,6 +329,8 @@ class ReinforceAgent:
             env: Another env to play than the agent's.
             log_info: Numbers to report from each episode's last info; the option's if unset.
             best_of: Sample that many episodes from each start, and count the best of them.
+            opponent: Who has a game's other seats: "random", if unset; "self"; an agent; or an
+                export. The agent takes each seat in turn.
 
         Returns:
             The returns and lengths, with their mean and its confidence interval.
@@ -336,7 +340,9 @@ class ReinforceAgent:
             TrainingError: If the env raises.
         """
         arguments = {"episodes": episodes, "deterministic": bool(deterministic), "seed": seed}
-        plan = EvaluationPlan.of(arguments | {"log_info": log_info, "best_of": best_of})
+        other = opponent._memory.main.actor if isinstance(opponent, ReinforceAgent) else opponent
+        others = {"log_info": log_info, "best_of": best_of, "opponent": as_opponent(other)}
+        plan = EvaluationPlan.of(arguments | others)
         return evaluate_agent(
             self._trainer, self.options, plan, env, None, self._memory.main.in_episode
         )
@@ -486,6 +492,8 @@ class ReinforceAgent:
             observation_space, action_space, Options.of(overriding({}, given))
         )
         interface, engine = learner.policy.interface, LiveEngine(learner.policy, learner.weights)
+        env_class = source.class_name if source else state and state["env_class"]
+        self._is_game = str(env_class).startswith(GAME)
         self._set_options(given)
         self._trainer = Trainer(learner, engine, Task(source, interface))
         actor = Actor(engine, interface, derive_seed(given["seed"], "acting"))
@@ -502,8 +510,11 @@ class ReinforceAgent:
 
     def _set_options(self, given: dict[str, Any]) -> None:
         is_tabular = self._learner.policy.interface.is_tabular
-        self._given, self._learn_options = given, Options.of(with_own_loop_settings(given))
-        self._train_options = Options.of(with_general_settings(given, is_tabular))
+        self._given, self._learn_options = (
+            given,
+            Options.of(with_own_loop_settings(given, self._is_game)),
+        )
+        self._train_options = Options.of(with_general_settings(given, is_tabular, self._is_game))
 
     def _get_state(self) -> State:
         return {

@@ -85,6 +85,11 @@ class Options(Checked):
         or_word("auto", number(0)),
         "Weight of the reward for staying random; auto keeps choices from settling too early.",
     )
+    magnet: float = setting(
+        0.0,
+        number(0),
+        "Weight of the KL to a slow copy of the policy, which damps self-play's cycles.",
+    )
     extra_loss: Any = setting(
         None,
         optional(function),
@@ -208,6 +213,7 @@ class AgentOptions(TypedDict, total=False):
     learning_rate: Any
     decay_steps: int | Literal["auto"] | None
     entropy_bonus: float | Literal["auto"]
+    magnet: float
     extra_loss: Callable[[Any, Any, Any], Any] | None
     max_gradient_norm: float | None
     normalize_observations: bool

@@ -47,6 +47,11 @@ class Actor:
                 self._own.state = self._latest = outputs.pop(-1 - scored)
         return outputs
 
+    def run(self, observations: Arrays, noise: Maybe, mask: Maybe, state: Maybe) -> Arrays:
+        """As an `Engine`, for a caller with noise and states of its own."""
+        with self._lock:
+            return self.engine.run(observations, noise, mask, state)
+
     def fork(self) -> "Actor":
         """One with the same engine and noise, and a single state whichever thread calls it."""
         other = copy.copy(self)

@@ -142,12 +142,12 @@ def from_format_3(old: State, arrays: Arrays) -> State:
     for owner, option in ((old, "network"), (old["baseline"], "value_network")):
         if "Embedding" in str(old["options"][option]) and "kfac" in owner["optimizers"]:
             owner["optimizers"]["kfac"]["groups"] = []
-    return old | {"options": with_plain_encoder(old["options"])}
+    return old | {"options": with_plain_encoder(old["options"]), "magnet": []}
 
 
 def with_plain_encoder(options: State) -> State:
     """Options from before format 4, with those added that describe their networks."""
-    return {"encoder": "plain", "head": True, "group_size": None, **options}
+    return {"encoder": "plain", "head": True, "group_size": None, "magnet": 0.0, **options}
 
 
 MIGRATIONS: dict[int, Callable[[State, Arrays], State]] = {

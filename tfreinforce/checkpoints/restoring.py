@@ -62,4 +62,5 @@ def state_for(
         "position": None,
         "trained_last": False,
         "lineage": [],
+        "magnet": [],
     }

@@ -18,6 +18,7 @@ def playing_options(command: Command) -> Command:
         env_options,
         click.option("--seed", default=0, type=click.IntRange(0), help="Seed for the episodes."),
         click.option("--sample", is_flag=True, help="Sample actions rather than act greedily."),
+        click.option("--opponent", help="In a game: random (the default), self, or an export."),
         click.argument("path", type=PATH),
     ):
         command = decorate(command)

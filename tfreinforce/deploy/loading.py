@@ -105,6 +105,13 @@ class LoadedPolicy:
         return self._for_items(shape[-2]) if len(shape) > 1 and shape[-2] else interface
 
 
+def as_opponent(opponent: Any) -> Any:
+    """An export, open or by its path, as `EvaluationPlan` takes it; anything else as it is."""
+    if isinstance(opponent, str | PathLike) and opponent not in ("random", "self"):
+        opponent = load_policy(opponent)
+    return opponent.actor if isinstance(opponent, LoadedPolicy) else opponent
+
+
 def load_policy(path: str | PathLike[str], *, seed: int | None = None) -> LoadedPolicy:
     """Open an export. A TFLite or ONNX one needs no TensorFlow.
 

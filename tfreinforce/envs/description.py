@@ -12,6 +12,7 @@ from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_i
 from gymnasium.vector import VectorEnv
 
 from tfreinforce.envs import atari
+from tfreinforce.envs.games import as_env
 from tfreinforce.errors import (
     InputError,
     MissingExtraError,
@@ -22,6 +23,7 @@ from tfreinforce.errors import (
     suggestion,
 )
 
+GAME_FAMILIES = ("atari", "butterfly", "classic", "sisl")  # The namespaces of PettingZoo's ids.
 EXTRAS = {"gymnasium.envs.box2d": "box2d", "gymnasium.envs.mujoco": "mujoco"}
 
 
@@ -87,8 +89,11 @@ class EnvDescription:
         nearest = name if newest is None else get_env_id(namespace, bare, newest)
         if version is None and newest is not None:
             return gym.registry[nearest]
-        if callable(factory := getattr(module, name, None)):
+        factory: Any = getattr(module, name, None)
+        if callable(factory := getattr(factory, "env", factory)):  # As PettingZoo's modules have.
             return factory
+        if name.partition("/")[0] in GAME_FAMILIES:
+            return partial(require("pettingzoo", name, "pettingzoo").make, "aec", name)
         hint = suggestion(nearest, gym.registry)
         if module:
             raise InputError(
@@ -140,7 +145,7 @@ class EnvDescription:
                     if str(getattr(entry, "entry_point", "")).startswith(package):
                         raise MissingExtraError(self.id, extra) from error
             raise InputError(f"Making {self.id} failed: {describe(error)}") from error
-        return env
+        return as_env(env)
 
 
 def is_gymnasiums(env_id: str) -> bool:

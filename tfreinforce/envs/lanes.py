@@ -36,6 +36,7 @@ class Lanes:
 
     observations: Arrays
     mask: Maybe
+    envs: Sequence[gym.Env] = ()  # Unless they are one vector env.
 
     def __init__(self, count: int, interface: Interface, owned: Sequence[Any]) -> None:
         self.count, self.interface, self.owned = count, interface, owned
@@ -78,7 +79,7 @@ class EnvLanes(Lanes):
     def __init__(self, envs: Sequence[gym.Env], interface: Interface, owned: Sequence[Any]) -> None:
         super().__init__(len(envs), interface, owned)
         self.between_episodes: Callable[[], None] | None = None  # Called once, before a reset.
-        self._envs = envs
+        self.envs = envs
         self._seen: list[Any] = [None] * len(envs)
         self._infos: list[Any] = [None] * len(envs)
         self._ages = [0] * len(envs)
@@ -118,7 +119,7 @@ class EnvLanes(Lanes):
         for lane in range(self.count) if idle is None else np.flatnonzero(~idle).tolist():
             earlier = own and self._discounted_return(lane)
             try:
-                result = self._envs[lane].step(chosen[lane])
+                result = self.envs[lane].step(chosen[lane])
                 if type(result) is not tuple or len(result) != 5:
                     result = unpacked("step", result, 5)  # type: ignore[assignment]
                 seen[lane], reward, terminated, truncated, infos[lane] = result
@@ -170,7 +171,7 @@ class EnvLanes(Lanes):
         return Ending(following, read_numbers(self._info(lane), self.log_info))
 
     def _reset_lane(self, lane: int, seed: int | None = None) -> None:
-        env, origin = self._envs[lane], None
+        env, origin = self.envs[lane], None
         if seed is not None:
             origin = {"seed": seed}
         elif lane in self._generators:
@@ -182,7 +183,7 @@ class EnvLanes(Lanes):
 
     def _start(self, lane: int, seed: int | None) -> None:
         try:
-            result = self._envs[lane].reset(seed=seed)
+            result = self.envs[lane].reset(seed=seed)
             self._seen[lane], self._infos[lane] = unpacked("reset", result, 2)
         except ENV_FAILURES as error:
             raise blamed("reset", error) from error

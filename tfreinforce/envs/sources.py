@@ -14,6 +14,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from tfreinforce.envs.atari import AtariLanes, vector_game
 from tfreinforce.envs.copies import copier
 from tfreinforce.envs.description import EnvDescription
+from tfreinforce.envs.games import Game, as_env
 from tfreinforce.envs.inspection import all_layers, layers
 from tfreinforce.envs.lanes import ENV_FAILURES, EnvLanes, Lanes, close_env
 from tfreinforce.envs.recognition import OBSERVERS, are_made_alike, recognise
@@ -26,6 +27,7 @@ AnyEnv = gym.Env | VectorEnv
 EnvLike = AnyEnv | str | EnvDescription | Callable[[], Any]
 # Takes the interface, the number of lanes wanted and a seed. The lanes are not yet reset.
 Opener = Callable[[Interface, int, int], Lanes]
+GAME = "PettingZoo "  # What the `class_name` of one begins with.
 OUTSIDE_STATISTICS = (gym.wrappers.NormalizeObservation, gym.wrappers.vector.NormalizeObservation)
 
 
@@ -36,17 +38,17 @@ class EnvSource:
     def __init__(self, env: EnvLike) -> None:
         env = EnvDescription(env).as_usual() if isinstance(env, str) else env
         self._description = env if isinstance(env, EnvDescription) else None
-        self._make: Any = self._description.maker() if self._description else env
-        make: Any = self._make
+        make: Any = self._description.maker() if self._description else env
+        self._make: Callable[[], Any] = partial(_made_by, make)
         is_factory = callable(make) and not isinstance(env, AnyEnv)
-        sample: Any = make() if is_factory else env
+        sample: Any = self._make() if is_factory else as_env(env)
         self._sample = sample
         if not isinstance(sample, AnyEnv):
             raise InputError(
-                "env must be a Gymnasium env, a vector env, an id, or a function that returns "
-                f"an env, got {type(sample).__name__}."
+                "env must be a Gymnasium or PettingZoo env, a vector env, an id, or a function "
+                f"that returns an env, got {type(sample).__name__}."
             )
-        made = is_factory and not _is_held_by(self._make, sample)
+        made = is_factory and not _is_held_by(make, sample)
         self.given: AnyEnv | None = None if made else sample
         try:
             self._inspect(sample)
@@ -140,6 +142,9 @@ class EnvSource:
             self.lanes, self.autoreset_mode = env.num_envs, autoreset_mode(env)
         every = all_layers(env)
         self.class_name = type(every[-1]).__qualname__
+        self.is_game = isinstance(every[-1], Game)
+        if self.is_game:
+            self.class_name = GAME + type(every[-1].game.unwrapped).__qualname__
         specs = [getattr(each, "spec", None) for each in (every[-1], env.unwrapped)]
         spec = next(filter(None, specs), None)
         self.reward_threshold: float | None = getattr(spec, "reward_threshold", None)
@@ -159,6 +164,10 @@ def check_exportable(normalizes_outside: bool) -> None:
         )
 
 
+def _made_by(make: Callable[[], Any]) -> Any:
+    return as_env(make())
+
+
 def _space(env: AnyEnv, name: str) -> gym.Space:
     space = getattr(env, name, None)
     if not isinstance(space, gym.Space):
@@ -171,7 +180,9 @@ def _is_held_by(factory: Any, env: AnyEnv) -> bool:
     with suppress(TypeError, ValueError):  # It is a class, or another kind of callable.
         found = inspect.getclosurevars(factory)
         held = (*found.nonlocals.values(), *found.globals.values(), *(factory.__defaults__ or ()))
-        return not set(map(id, held)).isdisjoint(map(id, layers(env)))
+        return not set(map(id, held)).isdisjoint(
+            map(id, [*layers(env), env.game if isinstance(env, Game) else env])
+        )
     return False
 
 

@@ -17,6 +17,7 @@ from tfreinforce.learning.advantages import SCALE_STEPS, RunningMoments, credit,
 from tfreinforce.learning.baselines import BASELINES
 from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small
 from tfreinforce.learning.losses import entropy_reward, extra_loss, policy_loss, regularization
+from tfreinforce.learning.magnet import Magnet
 from tfreinforce.learning.optimizers import make_optimizer, optimizer_name, own_rate
 from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
 from tfreinforce.learning.schedule import decay_at
@@ -66,7 +67,7 @@ class Learner:
         # Decay writes to the rate of a user's optimiser, so it is read once, here.
         self.own_rate = None if isinstance(options.optimizer, str) else own_rate(options.optimizer)
         self._statistics = ObservationStatistics(self.policy, self.weights, self.baseline)
-        self._advantages = RunningMoments()
+        self._advantages, self._magnet = RunningMoments(), Magnet(self.policy)
         self._optimizers: dict[str, Optimizer] = {}  # By name. Each keeps its state while unused.
         self._stored_optimizers: dict[str, State] = {}
         self._graphs: dict[tuple[Any, ...], Graph] = {}
@@ -118,6 +119,7 @@ class Learner:
         """The gradient step, as a graph. Gives the loss, entropy, KL and gradient norm."""
         policy, optimizer = self.policy, self.optimizer(options)
         count, learning_rate, decay, youth, adding = tf.unstack(scalars)
+        magnet = self._magnet.distribution(batch, masks) if options.magnet else None
         with optimizer.tape(persistent=True) as tape:
             with tapping(optimizer.affines) as taps:
                 outputs, _ = policy.step(batch.observations, masks, batch.states, batch.lengths)
@@ -126,6 +128,8 @@ class Learner:
             loss = policy_loss(log_probs, advantages, count) + regularization(policy)
             if options.entropy_bonus:
                 loss -= entropy_reward(pi, options.entropy_bonus, youth) / count
+            if magnet:
+                loss += options.magnet * tf.reduce_sum(pi.kl_divergence(magnet)) / count
             if options.extra_loss:
                 loss += extra_loss(options.extra_loss, policy, batch, actions, pi, count)
         gradients, norm = _clipped(optimizer.gradients(tape, loss), options.max_gradient_norm)
@@ -137,6 +141,8 @@ class Learner:
             divergence = partial(self._divergence, batch, masks, outputs)
             kl = optimizer.measured_step(gradients, curvature, size, divergence)
             policy.encoder.update(batch.observations, adding)  # Fixed until now, as when acting.
+            if magnet:
+                self._magnet.follow()
         return tf.stack([loss, tf.reduce_mean(pi.entropy()), kl, norm])
 
     def optimizer(self, options: Options) -> Optimizer:
@@ -159,6 +165,7 @@ class Learner:
             "optimizers": self._stored_optimizers | used,
             "advantages": dataclasses.asdict(self._advantages),
             "baseline": self.baseline.get_state(),
+            "magnet": self._magnet.get_state(),
         }
 
     def set_state(self, state: State) -> None:
@@ -168,6 +175,8 @@ class Learner:
         self._statistics.initial_checksum = state["initial_checksum"]
         self._stored_optimizers = dict(state["optimizers"])
         self._advantages = RunningMoments(**state["advantages"])
+        if state["magnet"]:
+            self._magnet.prepare(state["magnet"])
         if state["baseline"]:
             self.baseline.set_state(state["baseline"])
 
@@ -213,9 +222,11 @@ class Learner:
         trainable = tuple(weight.trainable for weight in optimizer.weights)
         masked, ragged = experience.masks is not None, Batch.of(experience).is_ragged()
         chunks = chunks_for(len(experience.rewards), self.policy.encoder.shapes)
-        key = (optimizer, trainable, masked, ragged, chunks, options.entropy_bonus)
+        key = (optimizer, trainable, masked, ragged, chunks, options.entropy_bonus, options.magnet)
         if key not in self._graphs:
             optimizer.prepare()
+            if options.magnet:
+                self._magnet.prepare()
             masks = tf.TensorSpec([None, interface.mask_size], tf.bool) if masked else None
             specs = (Batch.spec(interface), leaf_specs(interface.actions.leaves), masks, PER_STEP)
             step, small = partial(self._step, options), are_small(self.policy)

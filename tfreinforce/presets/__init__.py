@@ -28,28 +28,29 @@ def load_preset(env_id: str | None, tabular: bool = False) -> dict[str, Any]:
 
 
 def settings_for(
-    given: Mapping[str, Any], tabular: bool, env_id: str | None = None
+    given: Mapping[str, Any], tabular: bool, game: bool, env_id: str | None = None
 ) -> dict[str, Any]:
     """Those of `train()` or the command that suit the `given` options, which are checked."""
     values = load_preset(env_id, tabular and not given.get("recurrent"))
     if given.get("baseline") == "group":
         values |= _read("group") | _read("group_training")
-    return values
+    return values | (_read("game") if game else {})
 
 
-def with_general_settings(given: Mapping[str, Any], tabular: bool) -> dict[str, Any]:
+def with_general_settings(given: Mapping[str, Any], tabular: bool, game: bool) -> dict[str, Any]:
     """The options that `train()` uses for an agent that was `given` these."""
-    general = settings_for(given, tabular)
+    general = settings_for(given, tabular, game)
     del general["steps"]
     if "learning_rate" in given:  # A learning rate is Adam's, unless it is said to be K-FAC's.
         del general["optimizer"]
     return overriding(general, given)
 
 
-def with_own_loop_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+def with_own_loop_settings(given: Mapping[str, Any], game: bool) -> dict[str, Any]:
     """The options that `learn()` uses for an agent that was `given` these."""
     chooses = given.keys() & {"optimizer", "learning_rate"}
     values = {} if chooses else _read("own_loop")
+    values |= {name: _read("game")[name] for name in ("entropy_bonus", "magnet") if game}
     return overriding(values | (_read("group") if given.get("baseline") == "group" else {}), given)
 
 

@@ -31,14 +31,15 @@ class Collector:
         return self._collect(act, horizon * -(-count // self.lanes.count), horizon, None, True)
 
     def collect_episodes(
-        self, act: Act, quotas: np.ndarray, limit: int, keep: bool = True
+        self, act: Act, quotas: np.ndarray, limit: int, keep: bool = True, least: int = 0
     ) -> Experience:
         """Each lane's quota of whole episodes, fixed so that short ones are not favoured.
 
         If one lasts `limit` steps, all that are open are cut, and play ends there. With `keep`
-        off, episodes are recorded, but not their steps, and the lanes are of no further use.
+        off, episodes are recorded, but not their steps, and the lanes must then be restarted.
+        An episode that ends within `least` steps is on top of the quota.
         """
-        experience = self._collect(act, limit, None, quotas.copy(), keep)
+        experience = self._collect(act, limit, None, quotas.copy(), keep, least)
         self._states[:] = 0
         return experience
 
@@ -105,7 +106,7 @@ class Collector:
         return int(lost.sum())
 
     def _collect(
-        self, act: Act, limit: int, horizon: int | None, quotas: Maybe, keep: bool
+        self, act: Act, limit: int, horizon: int | None, quotas: Maybe, keep: bool, least: int = 0
     ) -> Experience:
         lanes, buffer = self.lanes, self._buffer
         first_states, recurrent = self._states.copy(), bool(self._states.size)
@@ -131,7 +132,7 @@ class Collector:
                 self._states[[] if step.idle is None else step.idle] = 0
             if quotas is not None and step.endings:
                 ended = list(step.endings)
-                quotas[ended] -= 1
+                quotas[ended] -= time >= least
                 started[ended] = time
                 if not quotas.any():
                     break

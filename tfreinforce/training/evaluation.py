@@ -9,18 +9,27 @@ from typing import Any
 
 import numpy as np
 
+from tfreinforce.acting.actor import Actor
 from tfreinforce.acting.engines import Engine
 from tfreinforce.acting.noise import Noise, derive_seed
 from tfreinforce.envs.inspection import borrowed
 from tfreinforce.envs.sources import EnvSource
+from tfreinforce.errors import InputError
 from tfreinforce.fields import Checked, names, optional, setting, switch, text, whole
 from tfreinforce.rollout.collector import Act, Collector, share
 from tfreinforce.rollout.experience import Episode
+from tfreinforce.rollout.games import Player, matches, random_player
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays, Maybe
 from tfreinforce.training.scores import mean_info
 
 MAX_LANES = 16
+
+
+def _opponent(given: Any) -> Any:
+    if given not in (None, "random", "self") and not isinstance(given, Actor):
+        raise ValueError('"random", "self", an agent or an export')
+    return given
 
 
 @dataclass(frozen=True)
@@ -32,6 +41,9 @@ class EvaluationPlan(Checked):
     seed: int = setting(0, whole(0), "For the envs, and for sampled actions.")
     log_info: tuple[str, ...] | None = setting(None, optional(names), "The policy's own if unset.")
     best_of: int | None = setting(None, optional(whole(1)), "Sampled tries at each instance.")
+    opponent: Any = setting(
+        None, _opponent, "In a game: random if unset, self, or a policy's actor."
+    )
     purpose: str = setting("scoring", text, "Each purpose has episodes of its own.")
 
 
@@ -84,6 +96,10 @@ def evaluate(
 ) -> Evaluation:
     """`options` are those that the policy was trained with."""
     interface = interface.fitted_to(source.observation_space, source.action_space, "The policy")
+    if plan.opponent and not source.is_game:
+        raise InputError("An opponent needs a PettingZoo env, and this env has one player.")
+    if plan.best_of and source.is_game:
+        raise InputError("best_of is for one player, and this env has seats.")
     limit = episode_limit(source, options["max_episode_steps"])
     count = 1 if options["lanes"] == 1 else min(plan.episodes * (plan.best_of or 1), MAX_LANES)
     log_info = options.get("log_info", ()) if plan.log_info is None else plan.log_info
@@ -93,17 +109,13 @@ def evaluate(
         plan.deterministic and not plan.best_of,
         source.opener(True, seeded=bool(plan.best_of)),
     )
-
-    def act(observations: Arrays, mask: Maybe, state: Maybe) -> Arrays:
-        drawn = None if greedy else noise.take(len(observations[0]))
-        return engine.run(observations, drawn, mask, state)
-
+    act = _acting(engine, None if greedy else noise)
     with (
         nullcontext() if source.given is None else borrowed(source.given),
         closing(opener(interface, count, seed)) as lanes,
     ):
         lanes.log_info = log_info
-        play = _best_episodes if plan.best_of else _episodes
+        play = _games if source.is_game else _best_episodes if plan.best_of else _episodes
         played = play(Collector(lanes), act, plan, seed, limit)
     info, named = mean_info(episode.info for episode in played), source.named()
     if cut := sum(episode.cut for episode in played):
@@ -122,6 +134,28 @@ def _episodes(
     collector.lanes.reset(seed)
     quotas = share(plan.episodes, collector.lanes.count)
     return collector.collect_episodes(act, quotas, limit, keep=False).episodes
+
+
+def _games(
+    collector: Collector, act: Act, plan: EvaluationPlan, seed: int, limit: int
+) -> list[Episode]:
+    interface, count = collector.lanes.interface, collector.lanes.count
+    opponent = None if plan.opponent == "self" else random_player(interface.actions, seed, count)
+    if isinstance(other := plan.opponent, Actor):
+        spaces = (interface.observations.space, interface.actions.space)
+        other.interface.fitted_to(*spaces, "The opponent")
+        noise = Noise(interface.is_gumbel, derive_seed(seed, "opponent"))
+        opponent = Player(
+            _acting(other, None if plan.deterministic else noise), other.interface.state_size
+        )
+    return matches(collector, act, opponent, seed, share(plan.episodes, count), limit)
+
+
+def _acting(engine: Engine, noise: Noise | None) -> Act:
+    def act(observations: Arrays, mask: Maybe, state: Maybe) -> Arrays:
+        return engine.run(observations, noise and noise.take(len(observations[0])), mask, state)
+
+    return act
 
 
 def _best_episodes(

@@ -52,6 +52,8 @@ class Sampler:
                 f"workers must be from 1 to lanes ({options.lanes}), since they share the lanes, "
                 f"got {workers}."
             )
+        if self.source.is_game and options.baseline == "group":
+            raise InputError('baseline="group" is for one player, and this env has seats.')
         if self._has_run and options.lanes > 1 and self.source.has_changed():
             self.close()
             self.position = None
@@ -59,7 +61,15 @@ class Sampler:
         total = self.source.lanes or options.lanes
         size = options.group_size_for(total) if options.baseline == "group" else None
         opener = self.source.opener(options.horizon is None, bool(workers), bool(size))
-        arguments = (range(total), total, options.horizon, limit, options.log_info, size)
+        arguments = (
+            range(total),
+            total,
+            options.horizon,
+            limit,
+            options.log_info,
+            size,
+            self.source.is_game,
+        )
         job = self._job = Job(opener, self._interface, *arguments)
         self._pool = self._start_workers(job, workers, ray) if workers else self._keep_local(job)
         # The one env that `lanes=1` allows may be wanted elsewhere as soon as training ends.
@@ -80,15 +90,18 @@ class Sampler:
             elif self._plays_given():
                 self._left_as = fingerprint(self.source.given)
 
-    def collect(self, program: Callable[[], Program], weights: Arrays, seed: int) -> Rollout:
-        """A batch. Call `advance` once it has been learned from."""
+    def collect(
+        self, program: Callable[[], Program], weights: Arrays, seed: int, scoring: bool
+    ) -> Rollout:
+        """A batch. Call `advance` once it has been learned from. If `scoring`, a game is also
+        played against random moves."""
         pool = self._pool
         assert pool is not None
         opening, loading = not self._is_open, not self._is_loaded
         if opening:
             self.position = self.position if self._may_replay else None
             pool.send("open", seed, self.position)
-        elif (self._disturbed or self._lent) and not self._job.group_size:
+        elif (self._disturbed or self._lent) and not self._job.begins_anew:
             self._restart()
         self._disturbed, self._lent = True, False
         compiled = program() if loading else None  # Made while the workers start.
@@ -103,11 +116,14 @@ class Sampler:
             pool.send("load", compiled)
             pool.receive()
             self._is_loaded = True
-        pool.send("collect", weights, seed)
+        pool.send("collect", weights, seed, scoring)
         rollouts = pool.receive()
         experience = combine([rollout.experience for rollout in rollouts])
         positions = [rollout.position for rollout in rollouts if rollout.position]
-        return Rollout(experience, Position.joined(positions) if positions else None)
+        matches = sorted(
+            (x for rollout in rollouts for x in rollout.matches), key=lambda x: x.ended_at
+        )
+        return Rollout(experience, Position.joined(positions) if positions else None, matches)
 
     def advance(self, position: Position | None) -> None:
         same_lanes = position and self.position and len(self.position.ages) == len(position.ages)

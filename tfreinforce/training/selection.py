@@ -14,11 +14,13 @@ def choose_weights(trainer: Trainer, options: Options, reached: float | None) ->
 
     The training return lags the weights and comes from sampled actions. So if it has fallen, or
     has just `reached` its target, the final weights must prove themselves in greedy play. That
-    never happens on the user's own env object, whose episodes are not ours to spend.
+    never happens on the user's own env object, whose episodes are not ours to spend; nor in a
+    game, where the best against random play need not be the best.
     """
     snapshots = trainer.task.scores.snapshots
     in_doubt = reached is not None or trainer.task.scores.has_fallen()
-    if not in_doubt or trainer.task.sampler().source.stand_in().given is not None:
+    source = trainer.task.sampler().source
+    if not in_doubt or source.is_game or source.stand_in().given is not None:
         return "final"
 
     def play(name: str) -> Evaluation:

@@ -22,6 +22,8 @@ from tfreinforce.training.scores import mean_info
 from tfreinforce.training.stop_rules import StopRules
 from tfreinforce.training.task import Task
 
+MATCHES_EVERY = 5  # Updates.
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -31,7 +33,7 @@ class Progress:
     episodes: int
     updates: int
     seconds: float  # Spent in train().
-    mean_return: float  # Of the last 100 training episodes.
+    mean_return: float  # Of the last 100 training episodes; for a game, against random play.
     solved: bool
     update: UpdateStats | None  # The last one.
     stopped_by: str | None = None  # "steps", "episodes", "seconds", "target_return" or "hook"
@@ -111,13 +113,21 @@ class Trainer:
             )
         return progress
 
-    def count(self, episodes: list[Episode], played: Arrays, by_hand: bool = False) -> None:
-        """Add the update just made, on a batch that these weights played."""
+    def count(
+        self,
+        episodes: list[Episode],
+        played: Arrays,
+        matches: Sequence[Episode] | None = None,
+        by_hand: bool = False,
+    ) -> None:
+        """Add the update just made, on a batch that these weights played. The returns of
+        self-play say nothing, so a game is scored by its `matches`."""
         self.episodes += len(episodes)
         self.task.settle()
         if by_hand and self.task.source:
             self.task.sampler().env_was_played()
-        self.task.scores.add(episodes, self.learner.steps, played, self.learner.weights.get())
+        scored = episodes if matches is None else list(matches)
+        self.task.scores.add(scored, self.learner.steps, played, self.learner.weights.get())
 
     def totals(self) -> dict[str, float]:
         """What stop rules count."""
@@ -142,17 +152,20 @@ class Trainer:
         while True:
             played = learner.weights.get()
             seed = derive_seed(derive_seed(options.seed or 0, "envs", learner.updates), 0)
-            experience, position = sampler.collect(self.engine.program, played, seed)
+            scoring = learner.updates % MATCHES_EVERY == 0
+            experience, position, matches = sampler.collect(
+                self.engine.program, played, seed, scoring
+            )
             cut += sum(episode.cut for episode in experience.episodes)
             with uninterrupted():
                 stats = learner.update(experience, options)
                 learner.policy.interface.needs_mask |= experience.masks is not None
                 sampler.advance(position)
-                self.count(experience.episodes, played)
+                self.count(experience.episodes, played, matches if sampler.source.is_game else None)
                 self.seconds = time.perf_counter() - started
                 progress = self._progress(rules, stats)
                 diagnosis.add(stats)
-                if progress.stopped_by and not progress.solved:
+                if progress.stopped_by and not (progress.solved or sampler.source.is_game):
                     advice = diagnosis.advice(self._goal(rules) is not None, is_first)
                     progress = dataclasses.replace(progress, advice=advice)
                 for callback in callbacks:

@@ -1,5 +1,6 @@
 """A share of training's lanes, with its own engine. Every kind of pool runs this one class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -11,7 +12,8 @@ from tfreinforce.envs.lanes import EnvLanes
 from tfreinforce.envs.sources import Opener
 from tfreinforce.envs.vector_lanes import ArrayLanes
 from tfreinforce.rollout.collector import Collector, share
-from tfreinforce.rollout.experience import Experience
+from tfreinforce.rollout.experience import Episode, Experience
+from tfreinforce.rollout.games import matches, random_player, self_play
 from tfreinforce.rollout.position import Position
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays, Maybe, stack_leaves
@@ -31,11 +33,18 @@ class Job:
     limit: int  # The step at which an episode is cut.
     log_info: tuple[str, ...]
     group_size: int | None = None  # Episodes from each start. `lanes` are whole groups.
+    is_game: bool = False
+
+    @property
+    def begins_anew(self) -> bool:
+        """Whether each batch starts from seeds of its own, so that no episode is ever left open."""
+        return bool(self.group_size or self.is_game)
 
 
 class Rollout(NamedTuple):
     experience: Experience
     position: Position | None  # None if the next batch does not depend on it.
+    matches: Sequence[Episode] = ()  # A game's, against random play.
 
 
 class RolloutWorker:
@@ -54,7 +63,7 @@ class RolloutWorker:
         # An env object has as many lanes as it has, whatever the batch's size.
         self._lanes = job.lanes if lanes.count == len(job.lanes) else range(lanes.count)
         self._total = job.total if lanes.count == len(job.lanes) else lanes.count
-        if job.group_size:  # Each batch begins anew.
+        if job.begins_anew:
             return 0
         if position and len(position.ages) == self._total:
             return self.collector.restore(position.of_lanes(self._lanes), seed + self._lanes.start)
@@ -64,7 +73,7 @@ class RolloutWorker:
     def load(self, program: Program) -> None:
         self._engine = ProgramEngine(program, self.job.interface)
 
-    def collect(self, weights: Arrays, seed: int) -> Rollout:
+    def collect(self, weights: Arrays, seed: int, scoring: bool) -> Rollout:
         job, collector = self.job, self.collector
         assert collector is not None, "open() comes first"
         lanes, rows = collector.lanes, slice(self._lanes.start, self._lanes.stop)
@@ -81,6 +90,20 @@ class RolloutWorker:
         def act(observations: Arrays, mask: Maybe, state: Maybe) -> Arrays:
             return engine.run(observations, noise.take(self._total)[rows], mask, state)
 
+        def greedy(observations: Arrays, mask: Maybe, state: Maybe) -> Arrays:
+            return engine.run(observations, None, mask, state)
+
+        if job.is_game:
+            seed, quotas = seed + self._lanes.start, share(count, lanes.count)
+            least = (job.horizon or 0) * quotas.max()
+            quotas = np.sign(quotas) if least else quotas
+            experience = self_play(collector, act, seed, quotas, job.limit, least)
+            if not scoring:
+                return Rollout(experience, None)
+            opponent = random_player(job.interface.actions, seed, lanes.count)
+            quotas = share(count, lanes.count)
+            played = matches(collector, greedy, opponent, seed, quotas, job.limit)
+            return Rollout(experience, None, played)
         if size := job.group_size:
             seeds = [seed + (self._lanes.start + lane) // size for lane in range(count)]
             experience = collector.collect_from(act, seeds, job.limit)

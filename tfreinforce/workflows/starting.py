@@ -67,7 +67,7 @@ def plan_run(given: Mapping[str, Any], use_preset: bool = True) -> RunConfig:
     tabular = Interface(source.observation_space, source.action_space).is_tabular
     options = Options.read({k: v for k, v in given.items() if k in Options.names()})
     env_id = getattr(description.entry(), "id", None) if use_preset else None
-    preset = settings_for(options, tabular, env_id)
+    preset = settings_for(options, tabular, source.is_game, env_id)
     if settings.init_from:
         start = _stored_agent(Path(settings.init_from).expanduser())
         preset, given = preset | _architecture(start), {**given, "init_from": str(start)}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tfreinforce.checkpoints.archive import is_checkpoint, read_checkpoint
-from tfreinforce.deploy.loading import load_policy
+from tfreinforce.deploy.loading import as_opponent, load_policy
 from tfreinforce.deploy.manifest import format_of
 from tfreinforce.envs.description import EnvDescription
 from tfreinforce.envs.sources import EnvLike, EnvSource
@@ -43,6 +43,7 @@ def evaluate(
     Raises:
         InputError: If the path holds no policy, or its env is not known.
     """
+    plan["opponent"] = as_opponent(plan.get("opponent"))
     checked, stored = EvaluationPlan.of(plan), _open(path := Path(path).expanduser())
     return stored.score(_env_for(path, stored, env, env_args or {}), checked)
 
@@ -58,6 +59,7 @@ def play(
     from tfreinforce.runs.video import check_output, show
 
     check_output(video := None if video is None else Path(video))
+    plan["opponent"] = as_opponent(plan.get("opponent"))
     checked, path = EvaluationPlan.of({"episodes": 1} | plan), Path(path).expanduser()
     stored = _open(path)
     description = _env_for(path, stored, env, env_args or {})
