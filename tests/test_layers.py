@@ -15,7 +15,17 @@ from tfreinforce import workflows
 PACKAGE = Path(tfreinforce.__file__).parent
 LAYERS = [
     *("errors", "lazy", "system", "fields", "config", "presets", "spaces", "envs", "acting"),
-    *("rollout", "workers", "model", "learning", "training", "checkpoints", "deploy", "runs"),
+    *(
+        "rollout",
+        "workers",
+        "model",
+        "learning",
+        "training",
+        "offline",
+        "checkpoints",
+        "deploy",
+        "runs",
+    ),
     *("agent", "workflows", "cli", "__main__"),
 ]
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from tfreinforce.agent import ReinforceAgent
     from tfreinforce.deploy.loading import LoadedPolicy, load_policy
     from tfreinforce.learning.learner import UpdateStats
+    from tfreinforce.offline.estimation import Estimate
+    from tfreinforce.offline.fitting import Fit
     from tfreinforce.training.evaluation import Evaluation
     from tfreinforce.training.trainer import Progress
 else:
@@ -28,6 +30,8 @@ else:
             "agent": ["ReinforceAgent"],
             "deploy.loading": ["LoadedPolicy", "load_policy"],
             "learning.learner": ["UpdateStats"],
+            "offline.estimation": ["Estimate"],
+            "offline.fitting": ["Fit"],
             "training.evaluation": ["Evaluation"],
             "training.trainer": ["Progress"],
         },
@@ -38,8 +42,10 @@ __all__ = [
     "AgentOptions",
     "DamagedFileError",
     "DivergedError",
+    "Estimate",
     "Evaluation",
     "ExportError",
+    "Fit",
     "InputError",
     "LoadedPolicy",
     "MissingExtraError",

@@ -2,6 +2,7 @@
 
 import copy
 import secrets
+import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, Self, Unpack
@@ -26,6 +27,12 @@ from tfreinforce.learning.learner import Learner, UpdateStats
 from tfreinforce.model.compiling import LiveEngine
 from tfreinforce.model.inspection import distribution_at
 from tfreinforce.model.policy import Policy
+from tfreinforce.offline.estimation import Estimate, estimate
+from tfreinforce.offline.fitting import Fit
+from tfreinforce.offline.imitation import imitate
+from tfreinforce.offline.improvement import learn_from
+from tfreinforce.offline.logs import read_log
+from tfreinforce.offline.tables import read_decisions
 from tfreinforce.presets import with_general_settings, with_own_loop_settings
 from tfreinforce.rollout.keyed_memory import KeyedMemory
 from tfreinforce.runs.config import RunConfig, RunSettings
@@ -347,6 +354,83 @@ class ReinforceAgent:
             self._trainer, self.options, plan, env, None, self._memory.main.in_episode
         )
 
+    def imitate(
+        self, observations: Any, actions: Any, masks: Any = None, *, ends: Any = None
+    ) -> Fit:
+        """Fit the policy to demonstrations by maximum likelihood, as a start for `train`.
+
+        Args:
+            observations: A row for each decision: an array, a DataFrame, a list of single
+                observations, or for a nested space a dict or tuple of columns.
+            actions: Likewise.
+            masks: Likewise, if the demonstrator had any.
+            ends: True at each episode's last row. A recurrent policy needs it.
+
+        Returns:
+            How many steps it took, and the log-likelihood of the rows that it held out.
+
+        Raises:
+            InputError: If a row does not fit, or the lengths differ. Nothing is changed then.
+        """
+        if ends is None and self.policy.recurrence:
+            raise InputError("A recurrent policy needs ends=: True at each episode's last row.")
+        table = read_decisions(self.policy.interface, observations, actions, masks, ends)
+        return imitate(self._learner, table, self.options)
+
+    def learn_from(
+        self, observations: Any, actions: Any, rewards: Any, log_probs: Any, masks: Any = None
+    ) -> Fit:
+        """Train on a log of one-step decisions that another policy made.
+
+        Args:
+            observations: As for `imitate`.
+            actions: Likewise.
+            rewards: What each earned.
+            log_probs: Each action's log-probability when it was chosen, as `decide` gives it.
+            masks: As for `imitate`.
+
+        Returns:
+            How many steps it took, and the reward that it expects on the rows that it held out.
+
+        Raises:
+            InputError: As for `imitate`; or if `log_probs` are probabilities, or NaN.
+        """
+        log = read_log(self.policy.interface, observations, actions, rewards, log_probs, masks)
+        self._learned_from.add(log.checksum())
+        return learn_from(self._learner, log, self._given["seed"])
+
+    def estimate(
+        self,
+        observations: Any,
+        actions: Any,
+        rewards: Any,
+        log_probs: Any,
+        masks: Any = None,
+        *,
+        deterministic: bool = True,
+    ) -> Estimate:
+        """What this policy would earn per decision, judged from a log that it has not learned from.
+
+        Args:
+            observations: As for `learn_from`.
+            actions: Likewise.
+            rewards: Likewise.
+            log_probs: Likewise.
+            masks: Likewise.
+            deterministic: Whether to judge the greedy policy rather than the sampled one.
+
+        Returns:
+            The estimate and its interval; or, with a warning, why the log cannot support one.
+
+        Raises:
+            InputError: As for `learn_from`.
+        """
+        claim_tensorflow()
+        log = read_log(self.policy.interface, observations, actions, rewards, log_probs, masks)
+        if log.checksum() in self._learned_from:
+            warnings.warn("The policy learned from this log, which will flatter it.", stacklevel=2)
+        return estimate(self.policy, log, bool(deterministic), self._given["seed"])
+
     def export(self, path: FilePath, format: str | None = None) -> Path:
         """Write the policy for deployment, once the result is seen to act as the agent does.
 
@@ -499,6 +583,7 @@ class ReinforceAgent:
         actor = Actor(engine, interface, derive_seed(given["seed"], "acting"))
         self._memory = KeyedMemory(actor, self._learn_options, source)
         self._trained_last, self._lineage = False, list[str]()
+        self._learned_from: set[int] = set()  # The checksums of logs.
         if state:
             self._trainer.set_state(state)
             interface.needs_mask = state["needs_mask"]

@@ -142,7 +142,7 @@ def from_format_3(old: State, arrays: Arrays) -> State:
     for owner, option in ((old, "network"), (old["baseline"], "value_network")):
         if "Embedding" in str(old["options"][option]) and "kfac" in owner["optimizers"]:
             owner["optimizers"]["kfac"]["groups"] = []
-    return old | {"options": with_plain_encoder(old["options"]), "magnet": []}
+    return old | {"options": with_plain_encoder(old["options"]), "magnet": [], "fitted_at": None}
 
 
 def with_plain_encoder(options: State) -> State:

@@ -63,4 +63,5 @@ def state_for(
         "trained_last": False,
         "lineage": [],
         "magnet": [],
+        "fitted_at": None if state["fitted_at"] is None else 0,
     }

@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from statistics import fmean
 from typing import Any
@@ -20,7 +22,7 @@ from tfreinforce.learning.losses import entropy_reward, extra_loss, policy_loss,
 from tfreinforce.learning.magnet import Magnet
 from tfreinforce.learning.optimizers import make_optimizer, optimizer_name, own_rate
 from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
-from tfreinforce.learning.schedule import decay_at
+from tfreinforce.learning.schedule import FITTED_AGE, decay_at, warm_up
 from tfreinforce.learning.statistics import ObservationStatistics
 from tfreinforce.model.compiling import leaf_specs
 from tfreinforce.model.networks import seeded
@@ -64,6 +66,7 @@ class Learner:
             self.baseline = BASELINES[options.baseline](self.policy, options)
         self.weights = WeightCache(self.policy)
         self.steps = self.updates = 0
+        self._fitted_at: int | None = None  # The `updates` when it was last fitted to a table.
         # Decay writes to the rate of a user's optimiser, so it is read once, here.
         self.own_rate = None if isinstance(options.optimizer, str) else own_rate(options.optimizer)
         self._statistics = ObservationStatistics(self.policy, self.weights, self.baseline)
@@ -78,17 +81,19 @@ class Learner:
         if options.network is not None:
             self.weights.check_structure()
         self.weights.get()  # Names a weight that is not finite.
-        decay = decay_at(self.steps, options.decay_steps)
         with self.weights.changing(), self._statistics.updating(experience.observations) as adding:
             expected = self.baseline.predict(experience, options)
             returns = targets = credit(experience, options, options.gae_lambda, expected)
             advantages = weights = returns - expected.values
             if options.scale_advantages:
                 weights = scaled(advantages, self._advantages)
-            loss, entropy, kl, norm = self._run_step(experience, options, weights, decay, adding)
+            graph = self._graph(options, self.optimizer(options), experience, self._graphs)
+            scalars = (*self._step_size(options), adding)
+            loss, entropy, kl, norm = self._run(graph, experience, weights, scalars)
 
         if options.value_lambda is not None:
             targets = credit(experience, options, options.value_lambda, expected)
+        decay = decay_at(self.steps, options.decay_steps)
         self._advantages.add(advantages, SCALE_STEPS)
         self.steps += len(returns)
         self.updates += 1
@@ -110,6 +115,7 @@ class Learner:
     def _step(
         self,
         options: Options,
+        optimizer: Optimizer,
         batch: Batch,
         actions: list[tf.Tensor],
         masks: tf.Tensor | None,
@@ -117,7 +123,7 @@ class Learner:
         scalars: tf.Tensor,
     ) -> tf.Tensor:
         """The gradient step, as a graph. Gives the loss, entropy, KL and gradient norm."""
-        policy, optimizer = self.policy, self.optimizer(options)
+        policy = self.policy
         count, learning_rate, decay, youth, adding = tf.unstack(scalars)
         magnet = self._magnet.distribution(batch, masks) if options.magnet else None
         with optimizer.tape(persistent=True) as tape:
@@ -145,6 +151,28 @@ class Learner:
                 self._magnet.follow()
         return tf.stack([loss, tf.reduce_mean(pi.entropy()), kl, norm])
 
+    @contextmanager
+    def fitting(
+        self, table: Experience, kl: float, entropy_bonus: float | str
+    ) -> Iterator[Callable[[Experience, np.ndarray, float], None]]:
+        """Yields the same step for parts of a table, with any weights in A's place, and any share
+        of that KL. It has an optimiser of its own, and counts as no update."""
+        claim_tensorflow()
+        self.weights.check_structure()
+        self._statistics.begin(table.observations)
+        options, graphs = Options(entropy_bonus=entropy_bonus), dict[Any, Graph]()
+        optimizer = make_optimizer(self.policy, "kfac", kl, False, None)
+
+        def step(batch: Experience, weights: np.ndarray, share: float) -> None:
+            with self.weights.changing():
+                graph = self._graph(options, optimizer, batch, graphs)
+                self._run(graph, batch, weights, (kl, share, 1.0, False))
+
+        self._fitted_at = self.updates
+        self.policy.interface.needs_mask |= table.masks is not None
+        yield step
+        self._magnet.catch_up()
+
     def optimizer(self, options: Options) -> Optimizer:
         """The policy's optimiser for these options, made on first use."""
         name = optimizer_name(options.optimizer)
@@ -166,6 +194,7 @@ class Learner:
             "advantages": dataclasses.asdict(self._advantages),
             "baseline": self.baseline.get_state(),
             "magnet": self._magnet.get_state(),
+            "fitted_at": self._fitted_at,
         }
 
     def set_state(self, state: State) -> None:
@@ -175,6 +204,7 @@ class Learner:
         self._statistics.initial_checksum = state["initial_checksum"]
         self._stored_optimizers = dict(state["optimizers"])
         self._advantages = RunningMoments(**state["advantages"])
+        self._fitted_at = state["fitted_at"]
         if state["magnet"]:
             self._magnet.prepare(state["magnet"])
         if state["baseline"]:
@@ -192,19 +222,27 @@ class Learner:
         old, new = policy.distribution(before, masks), policy.distribution(after, masks)
         return tf.reduce_mean(old.kl_divergence(new))
 
-    def _run_step(
-        self,
-        experience: Experience,
-        options: Options,
-        advantages: np.ndarray,
-        decay: float,
-        adding: bool,
-    ) -> list[float]:
-        graph = self._graph(options, experience)
+    def _step_size(self, options: Options) -> tuple[float, float, float]:
+        """The learning rate, the share of it to use, and the youth for `entropy_reward`."""
         rates = (self.own_rate, options.learning_rate, 0.0)
         rate = next(rate for rate in rates if isinstance(rate, float))
-        scalars = np.array([experience.count, rate, decay, decay_at(self.steps, "auto"), adding])
-        arguments = (experience.actions, experience.masks, advantages, scalars)
+        youth = decay_at(self.steps + FITTED_AGE * (self._fitted_at is not None), "auto")
+        share = (
+            youth if options.decay_steps == "auto" else decay_at(self.steps, options.decay_steps)
+        )
+        if self._fitted_at is not None:
+            share *= warm_up(self.updates - self._fitted_at)
+        return rate, share, youth
+
+    def _run(
+        self,
+        graph: Graph,
+        experience: Experience,
+        advantages: np.ndarray,
+        scalars: tuple[float, ...],
+    ) -> list[float]:
+        numbers = np.array([experience.count, *scalars])
+        arguments = (experience.actions, experience.masks, advantages, numbers)
         try:
             with np.errstate(over="ignore"):  # Too large for float32: the graph will say so.
                 return list(graph(Batch.of(experience), *arguments).numpy().tolist())
@@ -216,23 +254,29 @@ class Learner:
                 "Try a lower learning_rate, and keep the normalisation options on."
             ) from None
 
-    def _graph(self, options: Options, experience: Experience) -> Graph:
+    def _graph(
+        self,
+        options: Options,
+        optimizer: Optimizer,
+        experience: Experience,
+        graphs: dict[Any, Graph],
+    ) -> Graph:
         """Traced once for each thing that changes its ops, which a batch's length rarely does."""
-        optimizer, interface = self.optimizer(options), self.policy.interface
+        interface = self.policy.interface
         trainable = tuple(weight.trainable for weight in optimizer.weights)
         masked, ragged = experience.masks is not None, Batch.of(experience).is_ragged()
         chunks = chunks_for(len(experience.rewards), self.policy.encoder.shapes)
         key = (optimizer, trainable, masked, ragged, chunks, options.entropy_bonus, options.magnet)
-        if key not in self._graphs:
+        if key not in graphs:
             optimizer.prepare()
             if options.magnet:
                 self._magnet.prepare()
             masks = tf.TensorSpec([None, interface.mask_size], tf.bool) if masked else None
             specs = (Batch.spec(interface), leaf_specs(interface.actions.leaves), masks, PER_STEP)
-            step, small = partial(self._step, options), are_small(self.policy)
+            step, small = partial(self._step, options, optimizer), are_small(self.policy)
             with chunked(chunks), packing(ragged):
-                self._graphs[key] = Graph(step, *specs, tf.TensorSpec([5]), small=small)
-        return self._graphs[key]
+                graphs[key] = Graph(step, *specs, tf.TensorSpec([5]), small=small)
+        return graphs[key]
 
 
 def _clipped(

@@ -34,11 +34,14 @@ class Magnet:
             outputs, _ = self._policy.step(batch.observations, masks, batch.states, batch.lengths)
         return self._policy.distribution(outputs, masks)
 
-    def follow(self, updates: int = 0) -> None:
-        """Toward the policy. Statistics are not slowed down: weights are what it lags in."""
+    def follow(self) -> None:
+        """After each step. It lags in the weights, and not in the observation statistics."""
+        for copy, weight in zip(self._copies, self._weights, strict=True):
+            copy.assign_add((weight.value - copy) / (UPDATES if weight.trainable else 1))
+
+    def catch_up(self) -> None:
         for copy, weight in zip(self._copies, self._weights, strict=False):
-            share = 1 / (updates or UPDATES) if weight.trainable else 1
-            copy.assign(copy + share * (weight.value - copy))
+            copy.assign(weight.value)
 
     def get_state(self) -> Arrays:
         return [copy.numpy() for copy in self._copies]

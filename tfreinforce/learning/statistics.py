@@ -7,9 +7,12 @@ from contextlib import contextmanager
 import tensorflow as tf
 
 from tfreinforce.learning.baselines import Baseline
+from tfreinforce.learning.schedule import FITTED_AGE
 from tfreinforce.model.policy import Policy
 from tfreinforce.model.weights import WeightCache
 from tfreinforce.spaces.layout import Arrays
+
+TABLE_ROWS = 1024  # That are added at once.
 
 
 class ObservationStatistics:
@@ -46,6 +49,16 @@ class ObservationStatistics:
             except BaseException:
                 encoder.set_weights(before)
                 raise
+
+    def begin(self, table: Arrays) -> None:
+        """From all of a table, before any step on it. Statistics that exist stay as they are."""
+        encoder = self._policy.encoder
+        counts, is_untouched = encoder.counts(), self.initial_checksum == self._checksum()
+        if counts and is_untouched and not (self._is_frozen() or self._weights.of(counts[0]).any()):
+            rows = len(table[0])
+            for first in range(0, rows, TABLE_ROWS):
+                part = [tf.constant(leaf[first : first + TABLE_ROWS]) for leaf in table]
+                encoder.update(part, max(1, FITTED_AGE / rows))  # Or they would soon move.
 
     def _is_frozen(self) -> bool:
         return bool(self._body) and not any(weight.trainable for weight in self._body)

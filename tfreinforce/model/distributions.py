@@ -218,12 +218,12 @@ def in_half_ranges(layout: Layout, outputs: tf.Tensor) -> tf.Tensor:
     return (outputs - centre) / scale
 
 
-def raw_std(std: float | str, elements: int) -> float:
-    """The network output that gives this standard deviation. With "auto", the noise has about
+def raw_std(std: float | str, elements: int, share: float = 1.0) -> float:
+    """The network output that gives that share of this deviation. With "auto", the noise has about
     the same length however many `elements` share it: many at full noise only flail."""
     if isinstance(std, str):
         std = max(NOISE_LENGTH / elements**0.5, MIN_AUTO_STD)
-    return float(np.log(np.expm1(std - MIN_STD)))
+    return float(np.log(np.expm1(share * std - MIN_STD)))
 
 
 def float32_bounds(leaf: BoxLeaf) -> tuple[np.ndarray, np.ndarray]:

@@ -97,6 +97,12 @@ class Policy(keras.Model):
             outputs = tf.concat([outputs, self.std_head.call(constant)], 1)
         return outputs, state if self.recurrence else None
 
+    def keep_deviations(self, initial_std: float | str, share: float) -> None:
+        """Raise each Box value's deviation to at least that share of its initial one."""
+        if head := self.std_head:
+            least = raw_std(initial_std, head.bias.shape[0], share)
+            head.bias.assign(tf.maximum(head.bias, least - STD_INPUT * head.kernel[0]))
+
     def affines(self) -> list[Affine]:
         """The products that K-FAC may step."""
         heads = [head.affine() for head in (self.head, self.std_head) if head]
@@ -164,5 +170,6 @@ class ValueNetwork(keras.Model):
 
 def _as_column(mask: tf.Tensor | None, items: tf.Tensor) -> tf.Tensor:
     """[batch, items, 1]: whether each may be chosen."""
-    ones = tf.reduce_sum(items * 0, 2, keepdims=True) + 1  # ones_like would not convert.
+    # LiteRT would fold ones_like, or a product with 0, into a constant for one item.
+    ones = tf.maximum(tf.tanh(tf.reduce_sum(items, 2, keepdims=True)), 1)
     return ones if mask is None else ones * tf.expand_dims(tf.cast(mask, tf.float32), 2)

@@ -71,7 +71,7 @@ class Evaluation:
     def confidence_interval(self) -> tuple[float, float]:
         """95%, for the mean, by Student's t. NaN for a single episode."""
         count = len(self.returns)
-        half = _t_975(max(count - 1, 1)) * self.std_return / math.sqrt(count)
+        half = t_975(max(count - 1, 1)) * self.std_return / math.sqrt(count)
         return self.mean_return - half, self.mean_return + half
 
     def __str__(self) -> str:
@@ -189,7 +189,7 @@ def never_ended(count: int, limit: int) -> str:
     )
 
 
-def _t_975(freedom: int) -> float:
+def t_975(freedom: int) -> float:
     """Student's 97.5% quantile, by integrating its density over the angle atan(t / √freedom)."""
     angles = (np.arange(200_000) + 0.5) * (math.pi / 2 / 200_000)
     mass = np.cumsum(np.cos(angles) ** (freedom - 1))

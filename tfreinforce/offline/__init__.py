@@ -1,0 +1,1 @@
+"""Learning from decisions that were made earlier: demonstrations and logs."""
