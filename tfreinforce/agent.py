@@ -33,7 +33,7 @@ from tfreinforce.offline.imitation import imitate
 from tfreinforce.offline.improvement import learn_from
 from tfreinforce.offline.logs import read_log
 from tfreinforce.offline.tables import read_decisions
-from tfreinforce.presets import with_general_settings, with_own_loop_settings
+from tfreinforce.presets import architecture_for, with_general_settings, with_own_loop_settings
 from tfreinforce.rollout.keyed_memory import KeyedMemory
 from tfreinforce.runs.config import RunConfig, RunSettings
 from tfreinforce.runs.folder import RunFolder
@@ -568,6 +568,7 @@ class ReinforceAgent:
     ) -> None:
         if "learning_rate" in given and not isinstance(given.get("optimizer", ""), str):
             raise InputError("A Keras optimiser has its own learning_rate: set it there.")
+        given = architecture_for(given) | given
         if given.get("seed") is None:
             given["seed"] = secrets.randbits(31)
         if source and given.get("returns") == "outcome" and given.get("success_return") is None:

@@ -50,7 +50,11 @@ def best_share(policy, items):
 
 @pytest.fixture(scope="module")
 def shaken():
-    return shake(make_agent(spaces.Box(-9, 9, (6, 3)), spaces.Discrete(6), network="pointer"))
+    return shake(
+        make_agent(
+            spaces.Box(-9, 9, (6, 3)), spaces.Discrete(6), network="pointer", hidden_sizes=(8, 8)
+        )
+    )
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +102,16 @@ def test_exports_take_any_number_of_items(trained, kind, tmp_path):
         sample = tf.saved_model.load(tmp_path / "policy").signatures["sample_rows"]
         tensors = {name: tf.constant(np.array(x)) for name, x in named.items()}
         assert sample(**tensors, seeds=np.array([1]))["action_probabilities"].shape == (1, 7)
+
+
+@pytest.mark.parametrize("kind", ["tflite", "onnx"])
+def test_so_do_exports_that_take_no_mask(shaken, kind, tmp_path):
+    rows = np.random.default_rng(0).normal(size=(2, 11, 3))
+    policy = load_policy(shaken.export(tmp_path / "policy", kind), seed=0)
+    np.testing.assert_array_equal(policy.act(rows), np.argmax(shaken.policy(rows), 1))
+    actions, log_probs = policy.decide(rows)
+    expected = tf.nn.log_softmax(shaken.policy(rows)).numpy()[[0, 1], actions]
+    np.testing.assert_allclose(log_probs, expected, atol=1e-4)
 
 
 def test_the_hand_written_loop_with_a_value_baseline():

@@ -14,6 +14,7 @@ from tfreinforce.model.items import ItemEncoder
 from tfreinforce.model.networks import make_body
 from tfreinforce.model.networks.custom import CustomBody
 from tfreinforce.model.networks.linear import Linear
+from tfreinforce.model.networks.pointer import ones_for
 from tfreinforce.model.networks.taps import Affine
 from tfreinforce.model.recurrence import Recurrence
 from tfreinforce.spaces.interface import Interface
@@ -79,7 +80,10 @@ class Policy(keras.Model):
         """
         features = self.body.read(self.encoder, observations)
         if self.interface.items is not None:  # Each item gives its own logit.
-            hidden = self.body.call(features, [_as_column(mask, features[0])])
+            allowed = ones_for(features[0])
+            if mask is not None:
+                allowed *= tf.expand_dims(tf.cast(mask, tf.float32), 2)
+            hidden = self.body.call(features, [allowed])
             return tf.squeeze(self.head.call(hidden), 2), None
         hidden = self.body.call(features, [])
         if self.recurrence:
@@ -166,10 +170,3 @@ class ValueNetwork(keras.Model):
 
     def affines(self) -> list[Affine]:
         return [*self.body.affines(), self.head.affine()]
-
-
-def _as_column(mask: tf.Tensor | None, items: tf.Tensor) -> tf.Tensor:
-    """[batch, items, 1]: whether each may be chosen."""
-    # LiteRT would fold ones_like, or a product with 0, into a constant for one item.
-    ones = tf.maximum(tf.tanh(tf.reduce_sum(items, 2, keepdims=True)), 1)
-    return ones if mask is None else ones * tf.expand_dims(tf.cast(mask, tf.float32), 2)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
-from tfreinforce.config import overriding
+from tfreinforce.config import POINTER, overriding
 
 
 def preset_names() -> list[str]:
@@ -34,7 +34,11 @@ def settings_for(
     values = load_preset(env_id, tabular and not given.get("recurrent"))
     if given.get("baseline") == "group":
         values |= _read("group") | _read("group_training")
-    return values | (_read("game") if game else {})
+    return values | (_read("game") if game else {}) | architecture_for(given)
+
+
+def architecture_for(given: Mapping[str, Any]) -> dict[str, Any]:
+    return _read("pointer") if given.get("network") == POINTER else {}
 
 
 def with_general_settings(given: Mapping[str, Any], tabular: bool, game: bool) -> dict[str, Any]:
