@@ -62,17 +62,15 @@ def fit(
     get_state: Callable[[], Any],
     set_state: Callable[[Any], object],
     tolerance: float,
-    steps: int = 0,
 ) -> Fit:
     """Ends in the state with the best score, even if interrupted. `step` takes a part and the
     share of its step size to use, which is halved whenever a round gains less than `tolerance`."""
     best, state, halvings, updates = score(), get_state(), 0, 0
-    steps = steps or ROUND
     try:
-        while halvings <= PATIENCE and updates < MAX_ROUNDS * steps:
-            for part in islice(parts, steps):
+        while halvings <= PATIENCE and updates < MAX_ROUNDS * ROUND:
+            for part in islice(parts, ROUND):
                 step(part, 0.5**halvings)
-            updates, latest = updates + steps, score()
+            updates, latest = updates + ROUND, score()
             halvings += not latest > best + tolerance
             if latest > best:
                 best, state = latest, get_state()

@@ -14,7 +14,7 @@ from tfreinforce.offline.rewards import RewardModel
 from tfreinforce.rollout.experience import Experience, combine
 
 KL = 0.02  # Of a step.
-CAP_POWER = 0.25  # An importance weight is capped at the number of rows to this power.
+CAP_POWER = 0.15  # An importance weight is capped at the number of rows to this power.
 RARE = 0.1  # An action is outside the log if it is this much less likely than the rarest in it.
 
 

@@ -15,9 +15,8 @@ from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays
 
-RATE = 0.002
+RATE = 0.001
 WIDTHS = (64, 64)
-ROUND = 5
 
 
 class RewardModel:
@@ -52,7 +51,7 @@ class RewardModel:
 
         parts = batches(self._table, fitted, self._generator, options.value_steps * BATCH_STEPS)
         tolerance = 1e-3 * float(held_out.rewards.var())
-        fit(step, parts, score, value.get_state, value.set_state, tolerance, ROUND)
+        fit(step, parts, score, value.get_state, value.set_state, tolerance)
 
     def predict(self, table: Experience, actions: Arrays) -> np.ndarray:
         """For these actions at the table's observations."""
