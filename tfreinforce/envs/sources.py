@@ -21,6 +21,7 @@ from tfreinforce.envs.recognition import OBSERVERS, are_made_alike, recognise
 from tfreinforce.envs.results import blamed
 from tfreinforce.envs.vector_lanes import ArrayLanes, VectorLanes, autoreset_mode
 from tfreinforce.errors import InputError
+from tfreinforce.presets import goal_of
 from tfreinforce.spaces.interface import Interface
 
 AnyEnv = gym.Env | VectorEnv
@@ -148,6 +149,7 @@ class EnvSource:
         specs = [getattr(each, "spec", None) for each in (every[-1], env.unwrapped)]
         spec = next(filter(None, specs), None)
         self.reward_threshold: float | None = getattr(spec, "reward_threshold", None)
+        self.goal = goal_of(getattr(spec, "id", None), self.reward_threshold)
         limits = [x._max_episode_steps for x in every if isinstance(x, gym.wrappers.TimeLimit)]
         self.time_limit = max(limits, default=getattr(spec, "max_episode_steps", None))
         self.normalizes_outside = any(isinstance(layer, OUTSIDE_STATISTICS) for layer in every)

@@ -1,7 +1,9 @@
 """Tuned settings as data: `general.toml` for any env, and what differs on top of that."""
 
+import copy
 import tomllib
 from collections.abc import Mapping
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -65,4 +67,9 @@ def goal_of(env_id: str | None, reward_threshold: float | None) -> float | None:
 
 
 def _read(name: str) -> dict[str, Any]:
+    return copy.deepcopy(_parsed(name))
+
+
+@cache
+def _parsed(name: str) -> dict[str, Any]:
     return tomllib.loads(files(__name__).joinpath(f"{name}.toml").read_text("utf-8"))

@@ -18,7 +18,6 @@ from tfreinforce.deploy.export import export_policy
 from tfreinforce.deploy.manifest import format_of
 from tfreinforce.envs.sources import check_exportable
 from tfreinforce.errors import DivergedError, InputError, ReinforceError, TrainingError
-from tfreinforce.presets import goal_of
 from tfreinforce.runs.config import RunConfig
 from tfreinforce.runs.folder import RunFolder, set_aside
 from tfreinforce.runs.logs import Log
@@ -150,7 +149,11 @@ class Run(Callback):
             self.end(None)
         exported = "final"
         try:
-            reached = self._goal() if progress.stopped_by == "target_return" else None
+            reached = (
+                self._config.settings.target_return
+                if progress.stopped_by == "target_return"
+                else None
+            )
             exported = choose_weights(self._trainer, self._config.options, reached)
         finally:
             self._finish(progress.stopped_by, exported, progress.advice)
@@ -190,18 +193,11 @@ class Run(Callback):
         for old in checkpoints_in(path)[:-KEPT_CHECKPOINTS]:
             old.unlink()
 
-    def _goal(self) -> float | None:
-        """The return that counts as solved, whether or not the run stops there."""
-        settings, source = self._config.settings, self._trainer.task.sampler().source
-        if settings.target_return is not None:
-            return settings.target_return
-        return goal_of(settings.env, source.reward_threshold)
-
     def _finish(self, stopped_by: str | None, exported: str, advice: str | None = None) -> None:
         from tfreinforce.runs.plots import plot_runs  # Matplotlib takes half a second to import.
 
         folder, trainer, options = self._folder, self._trainer, self._config.options
-        scores, goal = trainer.task.scores, self._goal()
+        scores, goal = trainer.task.scores, trainer.goal(self._config.settings)
         summary = RunSummary(
             env=self._config.settings.env or None,
             seed=options.seed or 0,
@@ -216,7 +212,7 @@ class Run(Callback):
             best_steps=scores.best_steps,
             exported=exported,
             info=mean_info(scores.infos),
-            advice=None if scores.reached(goal) else advice,
+            advice=advice,
         )
         with uninterrupted():
             if folder.savedmodel.exists() and not format_of(folder.savedmodel):

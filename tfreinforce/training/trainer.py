@@ -166,7 +166,7 @@ class Trainer:
                 progress = self._progress(rules, stats)
                 diagnosis.add(stats)
                 if progress.stopped_by and not (progress.solved or sampler.source.is_game):
-                    advice = diagnosis.advice(self._goal(rules) is not None, is_first)
+                    advice = diagnosis.advice(self.goal(rules) is not None, is_first)
                     progress = dataclasses.replace(progress, advice=advice)
                 for callback in callbacks:
                     callback.record(progress)
@@ -176,10 +176,10 @@ class Trainer:
             if progress.stopped_by:
                 return progress, cut
 
-    def _goal(self, rules: StopRules) -> float | None:
-        """The return that counts as solved."""
+    def goal(self, rules: StopRules) -> float | None:
+        """The return that counts as solved, whether or not training stops there."""
         target = rules.target_return
-        return self.task.sampler().source.reward_threshold if target is None else target
+        return self.task.sampler().source.goal if target is None else target
 
     def _progress(self, rules: StopRules, stats: UpdateStats | None) -> Progress:
         scores, target = self.task.scores, rules.target_return
@@ -189,7 +189,7 @@ class Trainer:
             updates=self.learner.updates,
             seconds=self.seconds,
             mean_return=scores.mean_return,
-            solved=scores.reached(self._goal(rules)),
+            solved=scores.reached(self.goal(rules)),
             update=stats,
             stopped_by="target_return"
             if scores.reached(target)
