@@ -182,7 +182,7 @@ class ReinforceAgent:
             terminated: Whether that episode is now over.
 
         Raises:
-            InputError: If there is no such step, or it has been learned from.
+            InputError: If the reward is not 0, and there is no such step or it is learned from.
         """
         self._memory.add_reward(key, reward, terminated)
 
@@ -350,9 +350,7 @@ class ReinforceAgent:
         other = opponent._memory.main.actor if isinstance(opponent, ReinforceAgent) else opponent
         others = {"log_info": log_info, "best_of": best_of, "opponent": as_opponent(other)}
         plan = EvaluationPlan.of(arguments | others)
-        return evaluate_agent(
-            self._trainer, self.options, plan, env, None, self._memory.main.in_episode
-        )
+        return evaluate_agent(self._trainer, self.options, plan, env, None, self._memory.in_episode)
 
     def imitate(
         self, observations: Any, actions: Any, masks: Any = None, *, ends: Any = None

@@ -127,6 +127,30 @@ def test_workers_and_a_checkpoint_change_nothing():
     assert_same_weights(whole, parts)
 
 
+def test_evaluating_a_users_own_game_leaves_training_as_it_is():
+    plain, watched = (ReinforceAgent(Nim(), seed=0, lanes=2, horizon=8) for _ in "ab")
+    plain.train(60, progress=False)
+    watched.train(60, out="run", evaluate_every=20, evaluate_episodes=2, progress=False)
+    assert_same_weights(plain, watched)
+
+
+def test_a_loop_of_ones_own_with_a_key_for_each_seat():
+    env = Nim()
+    agent = ReinforceAgent(env, seed=0)
+    env.reset()
+    for seat in env.agent_iter():
+        observation, reward, over, _, info = env.last()
+        agent.add_reward(reward, key=seat, terminated=over)
+        action = None if over else agent.act(observation, mask=info["action_mask"], key=seat)
+        if not over:
+            agent.remember(observation, action, 0, key=seat)
+            with pytest.raises(InputError, match="in the middle"):
+                agent.evaluate()
+        env.step(action)
+    stats = agent.learn()
+    assert (stats.episodes, stats.mean_return) == (2, 0)
+
+
 def test_the_command_takes_a_game():
     said = command("train", "classic/tictactoe-v3", "--steps", 1, "--workers", 0, "--out", "run")
     assert "wins" in said and "wins" in metrics("run")[0]

@@ -4,7 +4,7 @@ import copy
 import sys
 from collections.abc import Generator, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import gymnasium as gym
 
@@ -13,6 +13,12 @@ from tfreinforce.errors import InputError
 
 RESULTS = ("wins", "draws", "losses")
 Turns = Generator[tuple[Hashable, Any, Any], Any, None]  # Seat, observation and info; the action.
+
+
+class GameLike(Protocol):
+    """A PettingZoo env, for type checkers."""
+
+    possible_agents: Any
 
 
 @dataclass

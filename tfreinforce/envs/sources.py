@@ -14,7 +14,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from tfreinforce.envs.atari import AtariLanes, vector_game
 from tfreinforce.envs.copies import copier
 from tfreinforce.envs.description import EnvDescription
-from tfreinforce.envs.games import Game, as_env
+from tfreinforce.envs.games import Game, GameLike, as_env
 from tfreinforce.envs.inspection import all_layers, layers
 from tfreinforce.envs.lanes import ENV_FAILURES, EnvLanes, Lanes, close_env
 from tfreinforce.envs.recognition import OBSERVERS, are_made_alike, recognise
@@ -25,7 +25,7 @@ from tfreinforce.presets import goal_of
 from tfreinforce.spaces.interface import Interface
 
 AnyEnv = gym.Env | VectorEnv
-EnvLike = AnyEnv | str | EnvDescription | Callable[[], Any]
+EnvLike = AnyEnv | GameLike | str | EnvDescription | Callable[[], Any]
 # Takes the interface, the number of lanes wanted and a seed. The lanes are not yet reset.
 Opener = Callable[[Interface, int, int], Lanes]
 GAME = "PettingZoo "  # What the `class_name` of one begins with.

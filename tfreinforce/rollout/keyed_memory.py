@@ -33,6 +33,9 @@ class KeyedMemory:
     def of(self, key: Hashable) -> Memory:
         return self.main if key is None else self._keys.of(key)
 
+    def in_episode(self) -> bool:
+        return any(memory.in_episode() for memory in (self.main, *self._keys.open.values()))
+
     def remember(self, key: Hashable, *step: Any) -> None:
         if key is None:
             self.main.remember(*step)
@@ -50,7 +53,7 @@ class KeyedMemory:
         elif key in self._last_steps:
             ended = np.array([read_flag("terminated", terminated)])
             self._finished.amend(read_rewards(reward, 1), ended, self._last_steps[key])
-        else:
+        elif read_rewards(reward, 1).any():  # As a seat's first turn shows it, 0 is no loss.
             whose = "There is" if key is None else f"The key {key!r} has"
             raise InputError(
                 f"{whose} no step to add a reward to: none was remembered, or learn() has used "

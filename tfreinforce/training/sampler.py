@@ -151,9 +151,10 @@ class Sampler:
             self._disturbed, self._lent = True, False
 
     def between_episodes(self, task: Callable[[], None] | None) -> bool:
-        """If training plays the user's one env, have it run `task` when its episode ends."""
+        """If training plays the user's one env, have it run `task` when its episode ends.
+        False if there is no need to wait."""
         collector = self._collector()
-        if not (collector and self._plays_given()) or self.source.lanes:
+        if not (collector and self._plays_given()) or self.source.lanes or self._job.begins_anew:
             return False
         assert isinstance(collector.lanes, EnvLanes)
         collector.lanes.between_episodes = task
