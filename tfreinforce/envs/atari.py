@@ -14,7 +14,7 @@ from tfreinforce.spaces.layout import Arrays, Maybe
 
 NAMESPACE = "ALE/"
 SIDE, FRAMES, SKIP, NOOPS = 84, 4, 4, 30
-PREPROCESSING = {  # As the arguments of ale-py's AtariVectorEnv.
+PREPROCESSING: dict[str, Any] = {  # As the arguments of ale-py's AtariVectorEnv.
     "frameskip": SKIP,
     "maxpool": True,
     "grayscale": True,

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import tensorflow as tf
 
@@ -55,10 +56,7 @@ class ObservationStatistics:
         encoder = self._policy.encoder
         counts, is_untouched = encoder.counts(), self.initial_checksum == self._checksum()
         if counts and is_untouched and not (self._is_frozen() or self._weights.of(counts[0]).any()):
-            rows = len(table[0])
-            for first in range(0, rows, TABLE_ROWS):
-                part = [tf.constant(leaf[first : first + TABLE_ROWS]) for leaf in table]
-                encoder.update(part, max(1, FITTED_AGE / rows))  # Or they would soon move.
+            add_table(encoder, table)
 
     def _is_frozen(self) -> bool:
         return bool(self._body) and not any(weight.trainable for weight in self._body)
@@ -69,3 +67,11 @@ class ObservationStatistics:
         for weight in (*self._body, head.kernel) if head else self._body:
             checksum = zlib.crc32(weight.numpy().tobytes(), checksum)
         return checksum
+
+
+def add_table(encoder: Any, table: Arrays) -> None:
+    """Its rows weigh as much as a long training would, or the statistics would soon move."""
+    rows = len(table[0])
+    for first in range(0, rows, TABLE_ROWS):
+        part = [tf.constant(leaf[first : first + TABLE_ROWS]) for leaf in table]
+        encoder.update(part, max(1, FITTED_AGE / rows))

@@ -32,8 +32,9 @@ def acting_specs(interface: Interface) -> tuple[list[tf.TensorSpec], int | None,
     specs = leaf_specs(interface.observations.leaves)
     for index in interface.per_item:
         specs[index] = tf.TensorSpec([None, None, *specs[index].shape[2:]], specs[index].dtype)
-    widths = (None, None) if interface.per_item else (interface.noise_size, interface.mask_size)
-    return specs, *widths
+    if interface.per_item:
+        return specs, None, None
+    return specs, interface.noise_size, interface.mask_size
 
 
 def compile_policy(policy: Policy, weights: Arrays, scored: bool = False) -> Program:

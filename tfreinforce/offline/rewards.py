@@ -1,12 +1,12 @@
 """A model of a log's rewards, which takes most of the noise out of importance weighting."""
 
 import numpy as np
-import tensorflow as tf
 from gymnasium import spaces
 
 from tfreinforce.acting.noise import derive_seed
 from tfreinforce.config import Options
 from tfreinforce.learning.baselines import ValueBaseline
+from tfreinforce.learning.statistics import add_table
 from tfreinforce.model.networks import seeded
 from tfreinforce.model.policy import Policy
 from tfreinforce.offline.fitting import BATCH_STEPS, batches, fit, over_parts, split
@@ -29,9 +29,7 @@ class RewardModel:
             owner = Policy(pair, spaces.Discrete(1), self._options)
             self._value = ValueBaseline(owner, self._options)
         self._table, self._generator = _paired(table, table.actions), np.random.default_rng(seed)
-        over_parts(
-            self._table, lambda x: owner.encoder.update([*map(tf.constant, x.observations)]) or []
-        )
+        add_table(owner.encoder, self._table.observations)
         self._untrained = self._value.get_state()
 
     def fit(self, rows: np.ndarray) -> None:

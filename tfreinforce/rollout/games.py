@@ -65,7 +65,7 @@ def _draw(actions: Layout, generator: np.random.Generator, mask: Maybe) -> Array
     for leaf in actions.leaves:
         if isinstance(leaf, ChoiceLeaf):
             values = []
-            for low, count in zip(leaf.low.ravel(), leaf.counts, strict=True):
+            for low, count in zip(leaf.low.ravel(), leaf.counts.tolist(), strict=True):
                 allowed = 1 if mask is None else mask[column : column + count]
                 values.append(low + np.argmax(generator.random(count) + allowed))
                 column += count
@@ -93,7 +93,7 @@ def _seated(games: Sequence[Game], own: Player, opponent: Player | None) -> Act:
     def play(player: Player, turns: np.ndarray, observations: Arrays, mask: Maybe) -> Arrays:
         if not player.state_size:
             return player.act(observations, mask, None)
-        zeros, places = np.zeros(player.state_size, np.float32), np.flatnonzero(turns)
+        zeros, places = np.zeros(player.state_size, np.float32), np.flatnonzero(turns).tolist()
         states = np.tile(zeros, (len(games), 1))
         for lane in places:
             states[lane] = games[lane].records[-1].states.get(games[lane].seat, zeros)

@@ -33,12 +33,12 @@ def resized(layout: Layout, leaves: list[int], count: int) -> spaces.Space:
     parts = [leaf.space for leaf in layout.leaves]
     for index in leaves:
         leaf = layout.leaves[index]
-        shape, kind = (count, *leaf.shape[1:]), leaf.native.type
+        shape = (count, *leaf.shape[1:])
         if isinstance(leaf.space, spaces.Box):
-            bounds = (np.broadcast_to(x, shape) for x in (leaf.low.min(0), leaf.high.max(0)))
-            parts[index] = spaces.Box(*bounds, dtype=kind)  # type: ignore[misc]
+            low, high = (np.broadcast_to(x, shape) for x in (leaf.low.min(0), leaf.high.max(0)))
+            parts[index] = spaces.Box(low, high, dtype=leaf.space.dtype)
         elif isinstance(leaf.space, spaces.MultiDiscrete):
-            parts[index] = spaces.MultiDiscrete(np.full(shape, 2), kind)
+            parts[index] = spaces.MultiDiscrete(np.full(shape, 2), leaf.space.dtype)
         else:
             parts[index] = spaces.MultiBinary(count)
     space: Any = layout.join(parts, spaces.Dict, spaces.Tuple)

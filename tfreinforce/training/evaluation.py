@@ -153,7 +153,8 @@ def _games(
 
 def _acting(engine: Engine, noise: Noise | None) -> Act:
     def act(observations: Arrays, mask: Maybe, state: Maybe) -> Arrays:
-        return engine.run(observations, noise and noise.take(len(observations[0])), mask, state)
+        drawn = noise.take(len(observations[0])) if noise else None
+        return engine.run(observations, drawn, mask, state)
 
     return act
 

@@ -55,7 +55,7 @@ class CustomBody(Body):
 
     def check_as_head(self, actions: Layout) -> None:
         """Refuse a network that does not give these actions' logits and means."""
-        shapes = [(sum(leaf.width for leaf in actions.leaves),)]
+        shapes: list[Shape] = [(sum(leaf.width for leaf in actions.leaves),)]
         if len(actions.leaves) == 1:
             (leaf,) = actions.leaves
             is_choice = isinstance(leaf, ChoiceLeaf)

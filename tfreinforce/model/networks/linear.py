@@ -26,7 +26,7 @@ class Linear(keras.layers.Layer):
 
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         """On [batch, inputs], or on [batch, items, inputs]."""
-        # As one matrix, items have a far cheaper gradient. Acting, which has none, takes any number.
+        # As one matrix, items have a far cheaper gradient. Acting has none, and any number.
         shape = inputs.shape
         stacked = shape.rank == 3 and shape[1] is not None
         rows = tf.reshape(inputs, [-1, shape[2]]) if stacked else inputs

@@ -76,7 +76,7 @@ class Attention(keras.layers.Layer):
         self.built = True
 
     def call(self, rows: tf.Tensor, hidden: tf.Tensor, allowed: tf.Tensor) -> list[tf.Tensor]:
-        """Each is [batch, items, ...]. Sums over items are products, which convert for any number."""
+        """Each is [batch, items, ...]. Sums are written as products, which LiteRT can resize."""
         to_keys, to_values, to_salience = (linear.call for linear in self.linears)
         values, ones = to_values(hidden) * allowed, tf.maximum(allowed, 1)
         shares = allowed / (tf.matmul(allowed, allowed, transpose_a=True) + 1)
