@@ -93,6 +93,7 @@ def test_raw_observations_near_1000_mean_the_same_everywhere(tmp_path):
         ("checkpoint-format-1.npz", "export-format-1", "format-1.json", 3),
         ("format-2/checkpoint.npz", "format-2/export", "format-2/expected.json", 3),
         ("format-3/checkpoint.npz", None, "format-3/expected.json", 1.05),
+        ("format-4/checkpoint.npz", "format-4/export", "format-4/expected.json", 1.05),
     ],
 )
 def test_each_format_still_opens_whole(checkpoint, export, expected, slack):

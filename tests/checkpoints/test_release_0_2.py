@@ -35,6 +35,15 @@ def test_a_checkpoint_acts_and_learns_as_it_did(name, tmp_path):
     assert agent.options == used
 
 
+def test_images_keep_their_encoder():
+    agent = ReinforceAgent.load(FIXTURES / "image.npz")
+    frames = np.random.default_rng(0).integers(256, size=(3, 24, 24, 1), dtype=np.uint8)
+    then = [[-0.0199873, 0.0326925], [-0.0125080, 0.0151984], [-0.0089019, 0.0182589]]
+    np.testing.assert_allclose(agent.policy(frames), then, atol=1e-6)
+    agent.remember(frames[0], 0, 1)
+    assert agent.learn().kl > 0 and agent.options.encoder == "plain"
+
+
 def test_kfac_keeps_its_moments_and_velocities():
     path = FIXTURES / "recurrent-kfac.npz"
     state = ReinforceAgent.load(path)._get_state()

@@ -1,0 +1,78 @@
+"""Learning from images, and on another device."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import tensorflow as tf
+from gymnasium import spaces
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import python
+from tfreinforce import ReinforceAgent, load_policy
+from tfreinforce.model.images import Background
+from tfreinforce.model.networks.convolutions import MAX_OUTPUTS, _fitted
+from tfreinforce.spaces.layout import Layout
+
+SCREEN = spaces.Box(0, 255, (2, 30, 33), np.uint8)
+
+
+class Dot(gym.Env):
+    """Pays for saying on which side of a busy, unchanging screen a faint dot is."""
+
+    observation_space, action_space = SCREEN, spaces.Discrete(2)
+    background = np.random.default_rng(0).integers(200, size=SCREEN.shape, dtype=np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        row, self.side = self.np_random.integers(28), self.np_random.integers(2)
+        self.screen = self.background.copy()
+        self.screen[1, row : row + 2, -2 if self.side else 0 :][:, :2] += 50
+        return self.screen, {}
+
+    def step(self, action):
+        return self.screen, float(action == self.side), True, False, {}
+
+
+def test_a_faint_dot_at_the_screens_edge_is_found(tmp_path):
+    agent = ReinforceAgent(Dot, seed=0)
+    agent.train(15_000, progress=False)
+    assert agent.evaluate().mean_return >= 0.95
+    policy, env = load_policy(agent.export(tmp_path / "policy.tflite")), Dot()
+    assert np.mean([policy.act(env.reset(seed=seed)[0]) == env.side for seed in range(40)]) >= 0.9
+
+
+def test_the_background_is_the_mean_of_all_frames():
+    layer = Background(Layout(SCREEN, "observation").leaves[0])
+    frames = np.random.default_rng(0).uniform(0, 255, (7, 30, 33, 2)).astype(np.float32)
+    np.testing.assert_allclose(layer.call(frames), frames / 255, rtol=1e-6)
+    for part in (frames[:2], frames[2:]):
+        layer.update(tf.constant(part), 1.0)
+    np.testing.assert_allclose(layer.mean, frames.mean(0), rtol=1e-5)
+    assert layer.variance.numpy() == pytest.approx(frames.var(0).mean(), rel=1e-4)
+
+
+@settings(max_examples=200)
+@given(st.integers(24, 2000), st.integers(24, 2000))
+def test_the_convolutions_see_every_pixel_and_end_small(height, width):
+    sides = np.array([height, width])
+    for filters, size, strides in _fitted(sides):  # noqa: B007
+        assert not ((sides - size) % strides).any()
+        sides = (sides - size) // strides + 1
+    assert 0 < filters * sides.prod() <= MAX_OUTPUTS
+
+
+def test_nothing_needs_the_first_device(tmp_path):
+    script = """
+import tensorflow as tf
+two = [tf.config.LogicalDeviceConfiguration()] * 2
+tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
+from tests.model.test_pixels import Dot, ReinforceAgent
+with tf.device("/CPU:1"):
+    agent = ReinforceAgent(Dot, seed=0, lanes=2, horizon=4)
+    assert agent.train(16, progress=False).update.kl > 0
+assert {weight.value.device[-5:] for weight in agent.policy.weights} == {"CPU:1"}
+agent.train(8, progress=False)
+agent.export("policy")
+"""
+    python("-c", script, cwd=tmp_path)
