@@ -39,7 +39,7 @@ def shown(board: np.ndarray, allowed: np.ndarray) -> dict:
 
 
 def losing_lines(act) -> int:
-    """How many games of tic-tac-toe end in this policy's defeat, over all replies and both seats."""
+    """How many games of tic-tac-toe this policy loses, over all replies and both seats."""
 
     @cache
     def count(cells: tuple, its_turn: bool) -> int:

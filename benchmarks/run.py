@@ -4,13 +4,15 @@ from pathlib import Path
 
 import click
 import field
+import large_inputs
 import numpy as np
+import other_sources
 import quality
 import suites
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-SUITES = suites.SUITES | quality.SUITES | field.SUITES
+SUITES = suites.SUITES | quality.SUITES | field.SUITES | large_inputs.SUITES | other_sources.SUITES
 NAMES = {"ours": "tfreinforce", "sb3": "Stable-Baselines3 PPO"}
 
 
