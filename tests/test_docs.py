@@ -72,10 +72,20 @@ def test_the_logarithm_example():
 
 @pytest.mark.parametrize(
     ("name", "least"),
-    [("cartpole_loop.py", 400), ("outcome_rule.py", 1), ("knapsack.py", 1.7), ("lander.py", 180)],
+    [
+        *(("cartpole_loop.py", 400), ("outcome_rule.py", 1), ("knapsack.py", 1.7)),
+        *(("lander.py", 180), ("tictactoe.py", 0.6), ("imitate_a_rule.py", -120)),
+        ("discounts.py", 1),
+    ],
 )
 def test_examples_learn(name, least):
     assert example(name)["score"] >= least
+
+
+def test_the_tour_example():
+    length = runpy.run_path(str(ROOT / "examples/tour.py"))["main"](30_000)
+    assert length < 800  # A random tour is 1,040 km long.
+    assert Image.open("tour.png").size == (300, 300)
 
 
 def test_fine_tuning_beats_starting_from_scratch():
