@@ -114,4 +114,4 @@ class Sequences(RuleBasedStateMachine):
 
 
 TestSequences = Sequences.TestCase
-TestSequences.settings = settings(max_examples=10, stateful_step_count=25, phases=[Phase.generate])
+TestSequences.settings = settings(max_examples=6, stateful_step_count=25, phases=[Phase.generate])

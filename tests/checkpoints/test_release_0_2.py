@@ -40,7 +40,7 @@ def test_images_keep_their_encoder():
     frames = np.random.default_rng(0).integers(256, size=(3, 24, 24, 1), dtype=np.uint8)
     then = [[-0.0199873, 0.0326925], [-0.0125080, 0.0151984], [-0.0089019, 0.0182589]]
     np.testing.assert_allclose(agent.policy(frames), then, atol=1e-6)
-    agent.remember(frames[0], 0, 1)
+    agent.remember(frames[0], 0, 9)
     assert agent.learn().kl > 0 and agent.options.encoder == "plain"
 
 

@@ -154,8 +154,11 @@ def check_names(values: Mapping[str, Any], where: str = "") -> None:
     known = [name for kind in KINDS for name in kind.names()]
     for name, value in values.items():
         if name not in known:
-            section = " Options go at the top, under no [section]." * isinstance(value, dict)
-            raise InputError(f"Unknown option {name!r}{where}.{suggestion(name, known) or section}")
+            hint = suggestion(name, known)
+            if isinstance(value, dict):
+                section = " Options go at the top, under no [section]."
+                hint = suggestion(name, ["env_args", "wrappers"]) or section
+            raise InputError(f"Unknown option {name!r}{where}.{hint}")
 
 
 def read_toml(path: Path) -> dict[str, Any]:
