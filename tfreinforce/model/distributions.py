@@ -40,7 +40,7 @@ class Choices:
         chosen = reshape(codes[0], self._leaf.shape)
         return chosen + self._leaf.low if self._leaf.low.any() else chosen
 
-    def log_prob(self, actions: tf.Tensor, portable: bool) -> tf.Tensor:
+    def log_prob(self, actions: tf.Tensor, portable: bool = False) -> tf.Tensor:
         if self._logits.shape[1] is None:  # Any number of items.
             picked = tf.one_hot(actions - self._leaf.low, tf.shape(self._logits)[1])
             return _total([picked * tf.nn.log_softmax(self._logits)])
@@ -121,7 +121,7 @@ class ClippedNormal:
             actions = tf.round(actions)
         return reshape(tf.minimum(tf.maximum(actions, self._low), self._high), self._leaf.shape)
 
-    def log_prob(self, actions: tf.Tensor, portable: bool) -> tf.Tensor:
+    def log_prob(self, actions: tf.Tensor, portable: bool = False) -> tf.Tensor:
         """An action on a bound stands for all draws beyond it, and gets their probability."""
         actions = flatten(actions)
         at_low, at_high = actions <= self._low, actions >= self._high
