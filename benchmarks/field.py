@@ -8,6 +8,8 @@ from field_tasks import HELD_OUT, PIXELS, TUNED_ON, Task
 from sides import peer
 from suites import Rows, each, solved, spread
 
+from tfreinforce.presets import preset_names
+
 FIRST_SEED = 900  # No default was tuned on these seeds.
 PEER_SEEDS = range(800, 803)
 # The best on-policy scores after 1M steps that RL Baselines3 Zoo (TRPO) and Tianshou (A2C) publish,
@@ -18,15 +20,12 @@ PUBLISHED = {
     "InvertedDoublePendulum-v5": 9258,
     "Hopper-v5": 3618,
     "Walker2d-v5": 4933,
+    "HalfCheetah-v5": None,
 }
 
 
-def seeds(count: int = 3) -> range:
-    return range(FIRST_SEED, FIRST_SEED + count)
-
-
-def ours(job: object, *arguments: object, count: int = 3) -> list:
-    return untuned.in_processes(job, [(*arguments, seed) for seed in seeds(count)])
+def ours(job: object, *arguments: object, count: int = 3, first: int = FIRST_SEED) -> list:
+    return untuned.in_processes(job, [(*arguments, seed) for seed in range(first, first + count)])
 
 
 def mean(runs: list[dict], key: str) -> float:
@@ -81,14 +80,12 @@ def readme_loop() -> Rows:
 
 def million_steps() -> Rows:
     for env, published in PUBLISHED.items():
-        runs = ours(untuned.million_steps, env)
-        yield (
-            f"{env}: training; greedy",
-            f"{scores(runs)}; {scores(runs, 'greedy')}",
-            str(published),
-            "",
-        )
-    yield "HalfCheetah-v5", scores(ours(untuned.million_steps, "HalfCheetah-v5", count=10)), "", ""
+        for preset in (False, True)[: 1 + (env in preset_names())]:
+            runs = ours(
+                untuned.million_steps, env, preset, count=10 if "Cheetah" in env else 3, first=1000
+            )
+            both = f"{scores(runs)}; {scores(runs, 'greedy')}"
+            yield f"{env}{', preset' * preset}: training; greedy", both, str(published or ""), ""
 
 
 def exact_cost() -> Rows:

@@ -10,6 +10,7 @@ import lost_sales
 import numpy as np
 from field_tasks import TASKS, Task
 
+from tfreinforce.presets import load_preset
 from tfreinforce.system.process import usable_cores
 
 
@@ -39,8 +40,9 @@ def one_env(name: str, seed: int) -> dict:
     return trained(TASKS[name].make(), seed, TASKS[name].steps)[1]
 
 
-def million_steps(env_id: str, seed: int) -> dict:
-    agent, result = trained(Task(env_id, 0).make, seed, 1_000_000)
+def million_steps(env_id: str, preset: bool, seed: int) -> dict:
+    options = load_preset(env_id) if preset else {"steps": 1_000_000}
+    agent, result = trained(Task(env_id, 0).make, seed, **options)
     return result | {"greedy": agent.evaluate(10).mean_return}
 
 
