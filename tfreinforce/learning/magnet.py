@@ -13,7 +13,7 @@ from tfreinforce.model.distributions import ActionDistribution
 from tfreinforce.model.policy import Policy
 from tfreinforce.spaces.layout import Arrays
 
-UPDATES = 20  # That it lags by.
+UPDATES = 10  # That it lags by.
 
 
 class Magnet:

@@ -56,7 +56,7 @@ def estimate(policy: Policy, log: Log, deterministic: bool, seed: int) -> Estima
     if problem := _problem(weights, effective):
         return _unsupported(effective, problem)
 
-    model, terms = RewardModel(policy.interface, table, seed), []
+    model, terms = RewardModel(policy.interface, log, seed), []
     halves = np.array_split(np.random.default_rng(seed).permutation(table.count), 2)
     for rows, others in (halves, halves[::-1]):
         model.fit(others)

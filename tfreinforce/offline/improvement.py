@@ -24,7 +24,7 @@ class Judge:
 
     def __init__(self, learner: Learner, log: Log, rows: np.ndarray, seed: int) -> None:
         interface, options = learner.policy.interface, Options(seed=seed, baseline="none")
-        self.rewards = RewardModel(interface, log.table, seed)
+        self.rewards = RewardModel(interface, log, seed)
         self.rewards.fit(rows)
         logger = Learner(interface.observations.space, interface.actions.space, options)
         fit_likelihood(logger, _stateless(log.table), options, entropy_bonus=0)

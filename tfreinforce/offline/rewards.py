@@ -10,19 +10,24 @@ from tfreinforce.learning.statistics import add_table
 from tfreinforce.model.networks import seeded
 from tfreinforce.model.policy import Policy
 from tfreinforce.offline.fitting import BATCH_STEPS, batches, fit, over_parts, split
+from tfreinforce.offline.logs import Log
 from tfreinforce.offline.tables import record, take
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays
 
 RATE = 0.001
+MAX_REPEATS = 10
 WIDTHS = (64, 64)
 
 
 class RewardModel:
     """Q(s, a): a value baseline whose observation is the pair."""
 
-    def __init__(self, interface: Interface, table: Experience, seed: int) -> None:
+    def __init__(self, interface: Interface, log: Log, seed: int) -> None:
+        table, rarity = log.table, np.median(log.log_probs) - log.log_probs
+        # The log's usual action would otherwise decide both the fit and when it stops.
+        self._repeats = np.exp((rarity / 2).clip(0, np.log(MAX_REPEATS))).round().astype(int)
         pair = spaces.Tuple([interface.observations.space, interface.actions.space])
         self._options = Options(seed=seed, hidden_sizes=(), value_hidden_sizes=WIDTHS)
         with seeded(derive_seed(seed, "rewards")):
@@ -36,7 +41,7 @@ class RewardModel:
         """From the start, on these rows of the table alone."""
         value, options = self._value, self._options
         value.set_state(self._untrained)
-        fitted, held = split(rows, self._generator)
+        fitted, held = (x.repeat(self._repeats[x]) for x in split(rows, self._generator))
         held_out = take(self._table, held)
 
         def step(part: np.ndarray, share: float) -> None:
