@@ -13,11 +13,11 @@ from untuned import in_processes
 from tfreinforce import ReinforceAgent
 from tfreinforce.system.process import usable_cores
 
-SEEDS, CLONING_SEEDS = range(1100, 1103), range(1000, 1003)
+CLONING_SEEDS, LOG_SEEDS, GAME_SEEDS = (range(first, first + 3) for first in (1000, 1100, 1200))
 BASE_STOCK = 19  # The best order-up-to level.
 
 
-def on_seeds(job, *arguments, seeds=SEEDS) -> list:
+def on_seeds(job, *arguments, seeds=GAME_SEEDS) -> list:
     return in_processes(job, [(*arguments, seed) for seed in seeds])
 
 
@@ -40,7 +40,7 @@ def small_games() -> Rows:
 
 
 def connect_four() -> Rows:
-    agent = ReinforceAgent("classic/connect_four-v3", seed=SEEDS[0])
+    agent = ReinforceAgent("classic/connect_four-v3", seed=GAME_SEEDS[0])
     agent.train(seconds=600, workers=usable_cores(), progress=False)
     yield "steps", f"{agent.steps:,}", "", ""
     yield "wins against random play", f"{agent.evaluate(2000).info['wins']:.2%}", "", ""
@@ -95,9 +95,9 @@ def intervals(usual: int, seed: int) -> list[tuple[bool, float]]:
 
 def logs() -> Rows:
     for usual, price in enumerate(pricing.PRICES):
-        revenues = [round(x, 2) for x in on_seeds(earned, usual)]
+        revenues = [round(x, 2) for x in on_seeds(earned, usual, seeds=LOG_SEEDS)]
         yield f"revenue, from a log mostly at {price}", str(revenues), "", ""
-    runs = in_processes(intervals, [(usual, SEEDS[0] + usual) for usual in range(4)])
+    runs = in_processes(intervals, [(usual, LOG_SEEDS[0] + usual) for usual in range(4)])
     held, widths = zip(*(each for run in runs for each in run), strict=True)
     yield "intervals that hold the truth", f"{sum(held)} of {len(held)}", "", ""
     yield "their width", spread(widths), "", ""

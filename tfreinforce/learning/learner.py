@@ -133,7 +133,7 @@ class Learner:
             log_probs = pi.log_prob(actions)
             loss = policy_loss(log_probs, advantages, count) + regularization(policy)
             if options.entropy_bonus:
-                loss -= entropy_reward(pi, options.entropy_bonus, youth) / count
+                loss -= entropy_reward(pi, options.entropy_bonus, youth, bool(magnet)) / count
             if magnet:
                 loss += options.magnet * tf.reduce_sum(pi.kl_divergence(magnet)) / count
             if options.extra_loss:

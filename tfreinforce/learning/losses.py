@@ -12,7 +12,7 @@ from tfreinforce.model.policy import Policy, ValueNetwork
 
 ENTROPY_FLOOR = 0.5  # Of the most that the choices allow, at the start.
 MAX_ENTROPY_BONUS = 0.15
-BARRIER = 0.04
+BARRIER, LASTING_BARRIER = 0.04, 0.15
 
 
 def policy_loss(log_probs: tf.Tensor, advantages: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
@@ -20,20 +20,25 @@ def policy_loss(log_probs: tf.Tensor, advantages: tf.Tensor, count: tf.Tensor) -
     return -tf.reduce_sum(tf.stop_gradient(advantages) * log_probs) / count
 
 
-def entropy_reward(pi: ActionDistribution, bonus: float | str, youth: tf.Tensor) -> tf.Tensor:
+def entropy_reward(
+    pi: ActionDistribution, bonus: float | str, youth: tf.Tensor, lasting: bool = False
+) -> tf.Tensor:
     """β · H(π(·|s)), summed over the steps. `youth` falls from 1 as training goes on.
 
     Under noisy steps a softmax drifts to certainty, and never returns from there. So with "auto",
     β rises from 0 as the choices' entropy falls under a floor. Entropy hardly notices one option
     dying out, so early on a log barrier keeps each alive. Both are in units of the scaled A:
     where the noise dies down, the policy is free to become certain.
+
+    In self-play they are `lasting`: a policy learns to answer only the moves that it still makes.
     """
     if bonus != "auto":
         return bonus * tf.reduce_sum(pi.entropy())
     entropy, most, mean_log_prob = pi.spread_of_choices()
-    shortfall = tf.nn.relu(1 - entropy / (ENTROPY_FLOOR * youth**0.25 * most + 1e-9))
+    floor, barrier = (1.0, LASTING_BARRIER) if lasting else (youth**0.25, BARRIER * youth**2)
+    shortfall = tf.nn.relu(1 - entropy / (ENTROPY_FLOOR * floor * most + 1e-9))
     bonus = tf.stop_gradient(MAX_ENTROPY_BONUS * shortfall)
-    return bonus * entropy + BARRIER * youth**2 * mean_log_prob
+    return bonus * entropy + barrier * mean_log_prob
 
 
 def value_loss(values: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
