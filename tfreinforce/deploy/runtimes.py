@@ -1,5 +1,6 @@
 """An `Engine` for each export format."""
 
+import base64
 import zipfile
 from collections.abc import Callable
 from functools import cached_property
@@ -148,8 +149,8 @@ class OnnxRuntime(Runtime):
             if constant.name in ("noise", "mask"):
                 declared = (constant.name, constant.data_type, [None, None])
                 model.graph.input.append(onnx.helper.make_tensor_value_info(*declared))
-        if any(LOG_PROB in node.output for node in model.graph.node):
-            model.graph.output.append(onnx.helper.make_empty_tensor_value_info(LOG_PROB))
+        if scoring := self._session.get_modelmeta().custom_metadata_map.get(LOG_PROB):
+            model.graph.MergeFromString(base64.b64decode(scoring))
         return _onnx_session(model.SerializeToString())
 
 

@@ -1,7 +1,9 @@
 """One writer for each format."""
 
+import base64
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -53,9 +55,24 @@ def write_onnx(signatures: Signatures, manifest: Manifest, path: Path) -> None:
     model.graph.input.extend(inputs)
     for name, array in defaults.items():
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
-    model.graph.output.remove(next(x for x in model.graph.output if x.name == LOG_PROB))
-    onnx.helper.set_model_props(model, {FILE_NAME: manifest.to_json()})
+    scoring = base64.b64encode(_cut_off(model.graph, LOG_PROB).SerializeToString()).decode()
+    onnx.helper.set_model_props(model, {FILE_NAME: manifest.to_json(), LOG_PROB: scoring})
     path.write_bytes(model.SerializeToString())
+
+
+def _cut_off(graph: Any, output: str) -> Any:
+    """Move what only that output needs into a graph of its own: a runtime would run it all."""
+    cut = type(graph)()
+    needed = {each.name for each in graph.output} - {output}
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            needed.update(node.input)
+    for field in ("node", "initializer", "output"):
+        for each in list(getattr(graph, field)):
+            if needed.isdisjoint(each.output if field == "node" else [each.name]):
+                getattr(cut, field).append(each)
+                getattr(graph, field).remove(each)
+    return cut
 
 
 WRITERS = {"savedmodel": write_savedmodel, "tflite": write_tflite, "onnx": write_onnx}
