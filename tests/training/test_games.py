@@ -153,7 +153,7 @@ def test_a_loop_of_ones_own_with_a_key_for_each_seat():
 
 def test_the_command_takes_a_game():
     said = command("train", "classic/tictactoe-v3", "--steps", 1, "--workers", 0, "--out", "run")
-    assert "wins" in said and "wins" in metrics("run")[0]
+    assert "16 games against random play" in said and "wins" in metrics("run")[0]
     words = ("--episodes", 4, "--json", "--opponent", "run")
     assert json.loads(command("evaluate", "run/savedmodel", *words))["mean_return"] == 0
     assert "Video" in command("play", "run/savedmodel", "--video", "game.gif")

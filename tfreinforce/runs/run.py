@@ -213,6 +213,7 @@ class Run(Callback):
             exported=exported,
             info=mean_info(scores.infos),
             advice=advice,
+            matches=len(scores.returns) if trainer.task.sampler().source.is_game else None,
         )
         with uninterrupted():
             if folder.savedmodel.exists() and not format_of(folder.savedmodel):

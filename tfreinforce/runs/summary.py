@@ -31,12 +31,16 @@ class RunSummary:
     exported: str  # "final", "best" or "average"
     info: dict[str, float] = field(default_factory=dict)
     advice: str | None = None  # As in `Progress`.
+    matches: int | None = None  # In a game, the return is that of this many against random play.
 
     def __str__(self) -> str:
         line = "Solved" if self.solved else "Stopped"
         line += f" after {self.steps:,} steps in {self.seconds:.1f} s: "
         if self.mean_return is None:
             line += "no episode ended"
+        elif self.matches:
+            line += f"the last {self.matches} games against random play average "
+            line += format_return(self.mean_return)
         else:
             line += f"the last {min(self.episodes, WINDOW)} episodes average "
             line += format_return(self.mean_return)
