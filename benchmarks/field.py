@@ -90,7 +90,7 @@ def million_steps() -> Rows:
 
 def exact_cost() -> Rows:
     for box in (False, True):
-        costs = spread(ours(untuned.exact_cost, box), statistics.fmean)
+        costs = spread(ours(untuned.exact_cost, box, first=1000), statistics.fmean)
         yield f"daily cost, orders in a {'Box' if box else 'Discrete'}", costs, "", ""
 
 
