@@ -14,6 +14,8 @@ ROOT = Path(__file__).parent.parent.resolve()
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 os.environ["PYTHONSAFEPATH"] = "1"
+# Two tests run at once, so more threads would only spin.
+os.environ.update(TF_NUM_INTRAOP_THREADS="1", OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
 settings.register_profile(
     "seeded",
     derandomize=True,

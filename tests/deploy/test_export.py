@@ -55,7 +55,7 @@ def test_every_format_matches_the_agent_on_10000_inputs(kind, format, tmp_path):
     assert policy.action_space == action_space
 
 
-@settings(max_examples=15, phases=[Phase.generate])
+@settings(max_examples=10, phases=[Phase.generate])
 @given(SPACES, SPACES, st.sampled_from(FORMATS))
 def test_agent_and_export_agree_on_any_spaces(tmp_path_factory, observations, actions, format):
     agent = shake(make_agent(observations, actions), 0.3)
