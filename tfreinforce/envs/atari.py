@@ -1,4 +1,4 @@
-"""Atari games with the usual preprocessing (Mnih et al., 2015), on ale-py."""
+"""Atari games with the usual preprocessing, on ale-py."""
 
 from collections.abc import Mapping
 from typing import Any

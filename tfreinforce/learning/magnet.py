@@ -1,4 +1,4 @@
-"""A slow copy of the policy, for it to stay near (Sokota et al., 2023).
+"""A slow copy of the policy, for it to stay near.
 
 In self-play, the best answer to the last policy is beaten by the next, and the gradient circles an
 equilibrium. A pull toward the recent past turns that circle into a spiral. Unlike an entropy bonus
