@@ -159,6 +159,14 @@ def test_the_command_takes_a_game():
     assert "Video" in command("play", "run/savedmodel", "--video", "game.gif")
 
 
+class WithEnvAttribute(Nim):
+    env = None
+
+
+def test_only_a_module_is_searched_for_an_env_factory():
+    assert ReinforceAgent(f"{__name__}:WithEnvAttribute").options.magnet
+
+
 def test_refusals():
     with pytest.raises(InputError, match=r"action_space of 'left'.*'right'.*key="):
         ReinforceAgent(Throws(right_options=2))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import gymnasium as gym
@@ -90,7 +91,9 @@ class EnvDescription:
         if version is None and newest is not None:
             return gym.registry[nearest]
         factory: Any = getattr(module, name, None)
-        if callable(factory := getattr(factory, "env", factory)):  # As PettingZoo's modules have.
+        if isinstance(factory, ModuleType):  # One of PettingZoo's has its factory within.
+            factory = getattr(factory, "env", None)
+        if callable(factory):
             return factory
         if name.partition("/")[0] in GAME_FAMILIES:
             return partial(require("pettingzoo", name, "pettingzoo").make, "aec", name)
