@@ -9,6 +9,7 @@ import keras
 
 from tfreinforce.errors import InputError, describe
 from tfreinforce.model.networks.custom import layers_of
+from tfreinforce.model.networks.inputs import one_or_all
 
 _PLAIN_DATA = re.compile(r"__(tuple|keras_tensor|numpy|tensor|slice|ellipsis|bytes)__")
 _KERAS_CLASS = re.compile(
@@ -71,8 +72,7 @@ def cloned(network: keras.layers.Layer, shapes: Sequence[Sequence[int]]) -> kera
             else:
                 twin = clone_layer(network)
         if not isinstance(twin, keras.Function):  # Which is built already.
-            inputs = [keras.Input(shape) for shape in shapes]
-            twin(inputs[0] if len(inputs) == 1 else inputs)
+            twin(one_or_all([keras.Input(shape) for shape in shapes]))
         twin.set_weights(network.get_weights())
     except Exception as error:
         raise InputError(

@@ -1,13 +1,14 @@
 """Gathers time steps of parallel lanes and cuts them into `Experience`."""
 
 from collections.abc import Mapping
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 from tfreinforce.envs.results import SUCCESS, Ending, Step, read_rewards
 from tfreinforce.errors import InputError
-from tfreinforce.rollout.experience import Episode, Experience
+from tfreinforce.rollout.experience import Episode, Experience, joined_masks
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays, lane_slice, stack_leaves
 
@@ -153,12 +154,13 @@ class RolloutBuffer:
                 episodes.append(Episode(total, age, time, cut and is_open, ending.info, lane))
             endings.append(ending)
 
+        allowed = joined_masks(masks, repeat(lanes))
         following = [e.next_observation for e in endings if e.next_observation is not None]
         empty = [np.empty((0, *x.shape), x.dtype) for x in self._interface.observations.leaves]
         return Experience(
             observations=[leaf.take(order, axis=0) for leaf in stack_leaves(observations)],
             actions=[leaf.take(order, axis=0) for leaf in stack_leaves(actions)],
-            masks=self._stack_masks(masks, order),
+            masks=None if allowed is None else allowed[order],
             rewards=rewards,
             lengths=lengths,
             states=states[lane_of[starts]] * resumed[:, None],
@@ -175,11 +177,3 @@ class RolloutBuffer:
         self.open_returns[:] = self.open_lengths[:] = 0
         for lane, total, age in self._still_open:
             self.open_returns[lane], self.open_lengths[lane] = total, age
-
-    def _stack_masks(
-        self, masks: tuple[np.ndarray | None, ...], order: np.ndarray
-    ) -> np.ndarray | None:
-        if all(mask is None for mask in masks):
-            return None
-        everything = np.ones((self._lanes, self._interface.mask_size), bool)
-        return np.concatenate([everything if mask is None else mask for mask in masks])[order]

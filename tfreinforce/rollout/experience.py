@@ -1,6 +1,6 @@
 """The one record that every source of experience fills and the one update consumes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfreinforce.errors import InputError
-from tfreinforce.spaces.layout import Arrays, stack_leaves
+from tfreinforce.spaces.layout import Arrays, Maybe, stack_leaves
 
 
 class Episode(NamedTuple):
@@ -54,7 +54,7 @@ def combine(parts: Sequence[Experience]) -> Experience:
         elif field.name == "group_size":
             merged[field.name] = values[0]
         elif field.name == "masks":
-            merged[field.name] = _joined_masks(parts)
+            merged[field.name] = joined_masks(values, (len(part.rewards) for part in parts))
         elif isinstance(values[0], list):
             merged[field.name] = stack_leaves(values)
         else:
@@ -62,14 +62,13 @@ def combine(parts: Sequence[Experience]) -> Experience:
     return Experience(**merged)
 
 
-def _joined_masks(parts: Sequence[Experience]) -> np.ndarray | None:
-    """A part that has none allows everything."""
-    width = next((part.masks.shape[1] for part in parts if part.masks is not None), None)
+def joined_masks(masks: Sequence[Maybe], rows: Iterable[int]) -> Maybe:
+    """Parts of that many rows, end to end. One that has no mask allows everything."""
+    width = next((mask.shape[1] for mask in masks if mask is not None), None)
     if width is None:
         return None
-    return np.concatenate(
-        [np.ones((len(x.rewards), width), bool) if x.masks is None else x.masks for x in parts]
-    )
+    pairs = zip(masks, rows, strict=False)
+    return np.concatenate([np.ones((n, width), bool) if x is None else x for x, n in pairs])
 
 
 def unknown_outcome() -> InputError:

@@ -14,7 +14,7 @@ from tfreinforce.errors import InputError, describe, resolve
 from tfreinforce.model.features import Encoder, flatten
 from tfreinforce.model.networks.body import Body
 from tfreinforce.model.networks.chunks import in_chunks
-from tfreinforce.model.networks.inputs import inputs_of, squeezed
+from tfreinforce.model.networks.inputs import inputs_of, one_or_all, squeezed
 from tfreinforce.model.networks.taps import Affine, affine_of, tapping
 from tfreinforce.model.runtime import tracing_own_graph
 from tfreinforce.spaces.layout import Layout
@@ -38,7 +38,7 @@ class CustomBody(Body):
         except Exception as error:
             raise InputError(
                 f"{option} must take a batch of shape "
-                f"{_one_or_all([x.shape[1:] for x in tensors])} and give one tensor, "
+                f"{one_or_all([x.shape[1:] for x in tensors])} and give one tensor, "
                 f"but it raised {describe(error)}"
             ) from error
         self.built = True
@@ -145,7 +145,7 @@ def make_network(network: Any, option: str, shapes: list[Shape]) -> keras.layers
     if callable(network) and not isinstance(network, keras.layers.Layer):
         parameters = inspect.signature(network).parameters.values()
         takes_shape = any(p.default is p.empty and p.kind < p.VAR_POSITIONAL for p in parameters)
-        network = network(_one_or_all(shapes)) if takes_shape else network()
+        network = network(one_or_all(shapes)) if takes_shape else network()
     if not isinstance(network, keras.layers.Layer):
         kind = type(network)
         raise InputError(
@@ -153,7 +153,3 @@ def make_network(network: Any, option: str, shapes: list[Shape]) -> keras.layers
             f"got {kind.__module__}.{kind.__name__}."
         )
     return network
-
-
-def _one_or_all(items: list[Any]) -> Any:
-    return items[0] if len(items) == 1 else items

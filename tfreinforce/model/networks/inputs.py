@@ -25,7 +25,7 @@ class Inputs:
 
     def arranged(self, features: Sequence[Any]) -> Any:
         """As the network's argument."""
-        return features[0] if len(features) == 1 else list(features)
+        return one_or_all(features)
 
 
 class NamedInputs(Inputs):
@@ -69,6 +69,10 @@ def inputs_of(network: keras.layers.Layer, encoder: Encoder, option: str) -> Inp
     if is_dict or (not fits_in_order and (len(names) > 1 or names[0] in by_name)):
         raise InputError(f"The {option}'s {next(filter(None, problems))}")
     return in_order
+
+
+def one_or_all(items: Sequence[Any]) -> Any:
+    return items[0] if len(items) == 1 else list(items)
 
 
 def squeezed(shape: Sequence[Any]) -> list[Any]:
