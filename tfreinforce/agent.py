@@ -594,10 +594,8 @@ class ReinforceAgent:
 
     def _set_options(self, given: dict[str, Any]) -> None:
         is_tabular = self._learner.policy.interface.is_tabular
-        self._given, self._learn_options = (
-            given,
-            Options.of(with_own_loop_settings(given, self._is_game)),
-        )
+        self._given = given
+        self._learn_options = Options.of(with_own_loop_settings(given, self._is_game))
         self._train_options = Options.of(with_general_settings(given, is_tabular, self._is_game))
 
     def _get_state(self) -> State:

@@ -87,13 +87,9 @@ def copied_options(given: Mapping[str, Any], learner: Learner) -> dict[str, Any]
 
 
 def _kind_of_network(network: Any) -> str:
-    return (
-        "the built-in one"
-        if network is None
-        else POINTER
-        if network == POINTER
-        else "one of your own"
-    )
+    if network is None:
+        return "the built-in one"
+    return POINTER if network == POINTER else "one of your own"
 
 
 def _check_architecture(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> None:

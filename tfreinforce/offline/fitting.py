@@ -36,10 +36,8 @@ def split(segments: np.ndarray, generator: np.random.Generator) -> tuple[np.ndar
     """Those to fit, and those to hold out. Of very few, none can be spared, and all are both."""
     if len(segments) < MIN_SEGMENTS:
         return segments, segments
-    shuffled, held = (
-        generator.permutation(segments),
-        min(int(HELD_OUT * len(segments)), MAX_HELD_OUT),
-    )
+    shuffled = generator.permutation(segments)
+    held = min(int(HELD_OUT * len(segments)), MAX_HELD_OUT)
     return shuffled[held:], shuffled[:held]
 
 

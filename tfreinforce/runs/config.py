@@ -100,10 +100,10 @@ class RunConfig:
         """`env` is the description of the agent's, if it has one."""
         objects = [name for name, value in options.as_dict().items() if not _is_data(value)]
         objects += ["learning_rate"] * ("optimizer" in objects)
-        named = RunSettings().as_dict()
-        named = {name: named[name] for name in ("env", "env_args", "wrappers", "envpool", "atari")}
-        if env and _is_toml(env["wrappers"]) and all(map(_is_data, env["args"].values())):
-            named = dict(zip(named, env.values(), strict=True))
+        if not (env and _is_toml(env["wrappers"]) and all(map(_is_data, env["args"].values()))):
+            env = {"id": "", "args": {}, "wrappers": [], "envpool": False, "atari": False}
+        named = {"env": env["id"], "env_args": env["args"]}
+        named |= {name: env[name] for name in ("wrappers", "envpool", "atari")}
         return cls(
             RunSettings.of(settings.as_dict() | named | {"python_objects": objects}), options
         )

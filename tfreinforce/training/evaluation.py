@@ -105,10 +105,8 @@ def evaluate(
     log_info = options.get("log_info", ()) if plan.log_info is None else plan.log_info
     seed = derive_seed(plan.seed, plan.purpose)
     noise = Noise(interface.is_gumbel, derive_seed(seed, "noise"))
-    greedy, opener = (
-        plan.deterministic and not plan.best_of,
-        source.opener(True, seeded=bool(plan.best_of)),
-    )
+    greedy = plan.deterministic and not plan.best_of
+    opener = source.opener(whole_episodes=True, seeded=bool(plan.best_of))
     act = _acting(engine, None if greedy else noise)
     with (
         nullcontext() if source.given is None else borrowed(source.given),

@@ -61,16 +61,17 @@ class Sampler:
         total = self.source.lanes or options.lanes
         size = options.group_size_for(total) if options.baseline == "group" else None
         opener = self.source.opener(options.horizon is None, bool(workers), bool(size))
-        arguments = (
+        job = self._job = Job(
+            opener,
+            self._interface,
             range(total),
             total,
             options.horizon,
             limit,
             options.log_info,
-            size,
-            self.source.is_game,
+            group_size=size,
+            is_game=self.source.is_game,
         )
-        job = self._job = Job(opener, self._interface, *arguments)
         self._pool = self._start_workers(job, workers, ray) if workers else self._keep_local(job)
         # The one env that `lanes=1` allows may be wanted elsewhere as soon as training ends.
         stays = not workers and (self.source.given is not None or options.lanes > 1)
