@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.support import ROOT, ZERO, make_agent, shake
 from tfreinforce import InputError, load_policy
-from tfreinforce.model.distributions import _log_cdf, _portable_log_cdf
+from tfreinforce.model.numerics import log_cdf, portable_log_cdf
 
 MIXED = spaces.Dict(
     a=spaces.Discrete(3, start=1), b=spaces.Box(-1, 1, (2,)), c=spaces.Box(0, 4, (1,), np.int64)
@@ -19,7 +19,7 @@ MIXED = spaces.Dict(
 @given(st.floats(-12, 12))
 def test_both_forms_of_the_normal_tail_agree(z):
     z = tf.constant(z)
-    assert float(_portable_log_cdf(z)) == pytest.approx(float(_log_cdf(z)), rel=1e-5, abs=1e-5)
+    assert float(portable_log_cdf(z)) == pytest.approx(float(log_cdf(z)), rel=1e-5, abs=1e-5)
 
 
 @pytest.mark.parametrize("kind", [None, "savedmodel", "tflite", "onnx"])

@@ -1,6 +1,5 @@
 """From a network's outputs to a distribution over each kind of action."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
@@ -10,6 +9,7 @@ import tensorflow as tf
 from gymnasium import spaces
 from tensorflow_probability import distributions as tfd
 
+from tfreinforce.model import numerics
 from tfreinforce.model.features import flatten, reshape
 from tfreinforce.spaces.layout import Layout
 from tfreinforce.spaces.leaves import FLOAT32_MAX, BoxLeaf, ChoiceLeaf
@@ -126,7 +126,8 @@ class ClippedNormal:
         actions = flatten(actions)
         at_low, at_high = actions <= self._low, actions >= self._high
         z = ((actions - self._centre) / self._scale - self._means) / self._stds
-        standard, log_cdf = tfd.Normal(0.0, 1.0), _portable_log_cdf if portable else _log_cdf
+        standard = tfd.Normal(0.0, 1.0)
+        log_cdf = numerics.portable_log_cdf if portable else numerics.log_cdf
         half = 0.5 / (self._scale * self._stds) if self._integers else 0.0
         tail = log_cdf(tf.where(at_low, z, -z) + half)
         inner = standard.log_prob(z) - tf.math.log(self._stds * self._scale)
@@ -166,7 +167,7 @@ class ActionDistribution:
         self.parts: list[Choices | ClippedNormal] = []
         for leaf, own in zip(layout.leaves, columns, strict=False):
             if isinstance(leaf, BoxLeaf):
-                self.parts.append(ClippedNormal(leaf, own, _softplus(next(stds)) + MIN_STD))
+                self.parts.append(ClippedNormal(leaf, own, numerics.softplus(next(stds)) + MIN_STD))
             elif isinstance(leaf, ChoiceLeaf):
                 logits = own if mask is None else tf.where(next(masks), own, FORBIDDEN)
                 self.parts.append(Choices(leaf, logits))
@@ -252,33 +253,6 @@ def _units(leaf: BoxLeaf) -> tuple[np.ndarray, np.ndarray]:
 
 def _real(leaf: BoxLeaf) -> bool:
     return leaf.native.kind == "f"
-
-
-def _log_cdf(z: tf.Tensor) -> tf.Tensor:
-    """log Φ(z). Below −12, where erfc underflows and the policy never draws, it goes on as −z²/2.
-
-    Normal.log_cdf adds a series for that range, which would double the cost of an update.
-    """
-    near = tf.maximum(z, -12.0)
-    return tf.math.log(0.5 * tf.math.erfc(-near * 0.5**0.5)) - 0.5 * (z * z - near * near)
-
-
-def _portable_log_cdf(z: tf.Tensor) -> tf.Tensor:
-    """The same without erfc. log(erfc(x)·exp(x²) / t) is smooth in t = 2 / (2 + x), so a short
-    polynomial, fitted here, gives it to float32's precision."""
-    nodes = np.linspace(0.1, 1, 200)
-    exact = [math.log(math.erfc(2 / t - 2) / t) + (2 / t - 2) ** 2 for t in nodes]
-    x = tf.abs(z) * 0.5**0.5
-    t = 2 / (2 + x)
-    smooth = tf.math.polyval(np.polyfit(nodes, exact, 9).tolist(), t)
-    lower_tail = tf.math.log(t / 2) + smooth - x * x
-    return tf.where(z < 0, lower_tail, tf.math.log(1 - tf.exp(lower_tail)))
-
-
-def _softplus(x: tf.Tensor) -> tf.Tensor:
-    """Spelled out, since LiteRT's version of tf.nn.softplus overflows."""
-    size = tf.where(x > 0, x, -x)  # Unlike abs and relu, this has the right gradient at 0.
-    return (x + size) / 2 + tf.math.log(1 + tf.exp(-size))
 
 
 def _split(columns: tf.Tensor, widths: list[int]) -> list[tf.Tensor]:
