@@ -12,6 +12,7 @@ from tfreinforce.model import recurrence
 from tfreinforce.model.distributions import ActionDistribution
 from tfreinforce.model.networks import chunks
 from tfreinforce.model.recurrence import Recurrence
+from tfreinforce.model.tracing import Form
 from tfreinforce.spaces.layout import Layout
 
 
@@ -40,7 +41,7 @@ def test_unrolling_is_stepping_whether_or_not_segments_share_rows(lengths):
             state = cell.call(inputs[None, len(expected)], tf.constant(state))
             expected.append(state[0])
     for packed in (False, True):
-        with recurrence.packing(packed):
+        with Form(packed=packed).traced():
             unrolled = cell.unroll(tf.constant(inputs), tf.constant(lengths), tf.constant(states))
         np.testing.assert_allclose(unrolled, expected, atol=1e-5)
 

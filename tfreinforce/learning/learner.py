@@ -26,10 +26,10 @@ from tfreinforce.learning.schedule import FITTED_AGE, decay_at, warm_up
 from tfreinforce.learning.statistics import ObservationStatistics
 from tfreinforce.model.compiling import leaf_specs
 from tfreinforce.model.networks import seeded
-from tfreinforce.model.networks.chunks import chunked, chunks_for
+from tfreinforce.model.networks.chunks import chunks_for
 from tfreinforce.model.networks.taps import tapping
 from tfreinforce.model.policy import Policy
-from tfreinforce.model.recurrence import packing
+from tfreinforce.model.tracing import Form
 from tfreinforce.model.weights import WeightCache, model_state, restore_model
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.system.process import claim_tensorflow
@@ -264,9 +264,9 @@ class Learner:
         """Traced once for each thing that changes its ops, which a batch's length rarely does."""
         interface = self.policy.interface
         trainable = tuple(weight.trainable for weight in optimizer.weights)
-        masked, ragged = experience.masks is not None, Batch.of(experience).is_ragged()
         chunks = chunks_for(len(experience.rewards), self.policy.encoder.shapes)
-        key = (optimizer, trainable, masked, ragged, chunks, options.entropy_bonus, options.magnet)
+        masked, form = experience.masks is not None, Form(chunks, Batch.of(experience).is_ragged())
+        key = (optimizer, trainable, masked, form, options.entropy_bonus, options.magnet)
         if key not in graphs:
             optimizer.prepare()
             if options.magnet:
@@ -274,7 +274,7 @@ class Learner:
             masks = tf.TensorSpec([None, interface.mask_size], tf.bool) if masked else None
             specs = (Batch.spec(interface), leaf_specs(interface.actions.leaves), masks, PER_STEP)
             step, small = partial(self._step, options, optimizer), are_small(self.policy)
-            with chunked(chunks), packing(ragged):
+            with form.traced():
                 graphs[key] = Graph(step, *specs, tf.TensorSpec([5]), small=small)
         return graphs[key]
 

@@ -1,32 +1,19 @@
 """A policy's memory: one step of a cell when acting, and whole segments when learning."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from tfreinforce.model.networks.taps import Affine, tap
+from tfreinforce.model.tracing import current_form
 
 MAX_PADDING = 8  # Times the batch's steps.
-_is_packing: ContextVar[bool] = ContextVar("is_packing", default=False)
 
 
 def needs_packing(lengths: np.ndarray) -> bool:
     """A row for each segment is quickest, but where most are short it is nearly all padding."""
     return bool(len(lengths) * lengths.max() > MAX_PADDING * lengths.sum())
-
-
-@contextmanager
-def packing(is_packing: bool) -> Iterator[None]:
-    """Whether segments share rows, in the graph that is traced within the block."""
-    token = _is_packing.set(is_packing)
-    try:
-        yield
-    finally:
-        _is_packing.reset(token)
 
 
 class Recurrence(keras.layers.Layer):
@@ -60,7 +47,7 @@ class Recurrence(keras.layers.Layer):
         projected, offsets = self._project(inputs)
         # An offset for each step has the same slope as the recurrent product that it is added to.
         offsets = tf.zeros_like(projected) + offsets
-        scan = self._scan_packed if _is_packing.get() else self._scan
+        scan = self._scan_packed if current_form().packed else self._scan
         after = scan([projected, offsets], lengths, states)
         tap(self.cell.kernel, inputs, projected)
         tap(self.cell.recurrent_kernel, self.output(states_before(after, lengths, states)), offsets)

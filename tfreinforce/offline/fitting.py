@@ -12,7 +12,7 @@ from tfreinforce.acting.noise import Noise
 from tfreinforce.learning.graphs import Batch
 from tfreinforce.model.distributions import ActionDistribution
 from tfreinforce.model.policy import Policy
-from tfreinforce.model.recurrence import packing
+from tfreinforce.model.tracing import Form
 from tfreinforce.offline.tables import in_parts, take
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.layout import Arrays, stack_leaves
@@ -87,7 +87,7 @@ def over_parts(table: Experience, function: Callable[[Experience], Arrays]) -> A
 def distribution_on(policy: Policy, table: Experience) -> ActionDistribution:
     batch = Batch.of(table)
     observations, lengths, states = tf.nest.map_structure(_tensor, tuple(batch))
-    with packing(batch.is_ragged()):
+    with Form(packed=batch.is_ragged()).traced():
         lengths = None if lengths is None else tf.cast(lengths, tf.int32)
         outputs, _ = policy.step(observations, table.masks, states, lengths)
     return policy.distribution(outputs, table.masks)

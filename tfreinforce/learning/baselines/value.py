@@ -16,10 +16,11 @@ from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small
 from tfreinforce.learning.losses import regularization, value_loss
 from tfreinforce.learning.optimizers import make_optimizer, optimizer_name
 from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
-from tfreinforce.model.networks.chunks import chunked, chunks_for
+from tfreinforce.model.networks.chunks import chunks_for
 from tfreinforce.model.networks.taps import tapping
 from tfreinforce.model.policy import Policy, ValueNetwork
-from tfreinforce.model.recurrence import packing, states_before
+from tfreinforce.model.recurrence import states_before
+from tfreinforce.model.tracing import Form
 from tfreinforce.model.weights import model_state, restore_model
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.layout import Arrays
@@ -114,7 +115,7 @@ class ValueBaseline(Baseline):
         if ragged not in self._predict_graphs:
             batch, rows = Batch.spec(self._policy.interface), tf.TensorSpec([None], tf.int32)
             small = are_small(self._policy, self.network)
-            with packing(ragged):
+            with Form(packed=ragged).traced():
                 graph = Graph(self._predict, batch, batch.observations, rows, small=small)
             self._predict_graphs[ragged] = graph
         return self._predict_graphs[ragged]
@@ -128,7 +129,7 @@ class ValueBaseline(Baseline):
             inputs = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in example]
             rows, rate = tf.TensorSpec([self._steps, None], tf.int32), tf.TensorSpec([])
             small = are_small(self._policy, self.network)
-            with chunked(chunks):
+            with Form(chunks).traced():
                 self._fit_graphs[key] = Graph(self._fit, inputs, PER_STEP, rows, rate, small=small)
         return self._fit_graphs[key]
 

@@ -2,14 +2,13 @@
 over about half a gigabyte takes a hundred times longer for each image."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from tfreinforce.model.tracing import current_form
+
 CHUNK_BYTES = 2**28
-_chunks: ContextVar[int] = ContextVar("chunks", default=1)
 
 
 def chunks_for(rows: int, shapes: Sequence[Sequence[int]]) -> int:
@@ -18,18 +17,8 @@ def chunks_for(rows: int, shapes: Sequence[Sequence[int]]) -> int:
     return 2 ** math.ceil(math.log2(max(1, size / CHUNK_BYTES)))
 
 
-@contextmanager
-def chunked(count: int) -> Iterator[None]:
-    """Have `in_chunks` use that many, in the graph that is traced within the block."""
-    token = _chunks.set(count)
-    try:
-        yield
-    finally:
-        _chunks.reset(token)
-
-
 def in_chunks(function: Callable[..., tf.Tensor], *inputs: tf.Tensor) -> tf.Tensor:
-    if (count := _chunks.get()) == 1:
+    if (count := current_form().chunks) == 1:
         return function(*inputs)
     sizes = (tf.shape(inputs[0])[0] + tf.range(count)) // count
     parts = zip(*(tf.split(x, sizes, num=count) for x in inputs), strict=True)
