@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from tests.support import python
 from tfreinforce import ReinforceAgent, load_policy
 from tfreinforce.model.images import Background
-from tfreinforce.model.networks.convolutions import MAX_OUTPUTS, _fitted
+from tfreinforce.model.networks.convolutions import MAX_OUTPUTS, _fitted, convolutions, convolve
+from tfreinforce.model.tracing import Form
 from tfreinforce.spaces.layout import Layout
 
 SCREEN = spaces.Box(0, 255, (2, 30, 33), np.uint8)
@@ -40,6 +41,14 @@ def test_a_faint_dot_at_the_screens_edge_is_found(tmp_path):
     assert agent.evaluate().mean_return >= 0.95
     policy, env = load_policy(agent.export(tmp_path / "policy.tflite")), Dot()
     assert np.mean([policy.act(env.reset(seed=seed)[0]) == env.side for seed in range(40)]) >= 0.9
+
+
+@pytest.mark.parametrize("shape", [(30, 33, 2), (84, 84, 4), (26, 50, 1)])
+def test_products_with_patches_are_the_convolutions(shape):
+    network = convolutions(shape, plain=False)
+    images = tf.constant(np.random.default_rng(0).normal(size=(3, *shape)), tf.float32)
+    with Form(unfolded=True).traced():
+        np.testing.assert_allclose(convolve(network, images), network(images), atol=1e-4)
 
 
 def test_the_background_is_the_mean_of_all_frames():

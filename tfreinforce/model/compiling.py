@@ -12,6 +12,7 @@ from tfreinforce.acting.engines import Program, ProgramEngine
 from tfreinforce.errors import InputError
 from tfreinforce.model.networks.custom import CustomBody
 from tfreinforce.model.policy import Policy
+from tfreinforce.model.tracing import Form
 from tfreinforce.model.weights import WeightCache
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.spaces.layout import Arrays, Maybe
@@ -128,7 +129,8 @@ def _trace(policy: Policy, scored: bool) -> tuple[Any, int]:
 
     function = tf.function(act, autograph=False)
     weights = [tf.TensorSpec(weight.shape, weight.dtype) for weight in policy.weights]
-    return function.get_concrete_function(*specs, *weights), len(specs)
+    with Form(unfolded=True).traced():
+        return function.get_concrete_function(*specs, *weights), len(specs)
 
 
 def _agree(first: Program, second: Program, policy: Policy, weights: Arrays) -> bool:

@@ -57,10 +57,11 @@ def image_shape(leaf: Leaf) -> tuple[int, ...]:
 
 
 def channels_last(leaf: Leaf, pixels: tf.Tensor) -> tf.Tensor:
-    """As float32, of `image_shape`. They are moved first, while they are small."""
+    """As float32, of `image_shape`. LiteRT moves floats four times as fast as bytes."""
+    pixels = tf.cast(pixels, tf.float32)
     if (axes := _image_axes(leaf.shape)) != sorted(axes):
         pixels = tf.transpose(pixels, [0, *(axis + 1 for axis in axes)])
-    return tf.cast(tf.reshape(pixels, [-1, *image_shape(leaf)]), tf.float32)
+    return tf.reshape(pixels, [-1, *image_shape(leaf)])
 
 
 def some_frames(pixels: tf.Tensor) -> tf.Tensor:

@@ -1,6 +1,5 @@
 """A policy's memory: one step of a cell when acting, and whole segments when learning."""
 
-
 import keras
 import numpy as np
 import tensorflow as tf

@@ -9,6 +9,7 @@ from typing import NamedTuple
 class Form(NamedTuple):
     chunks: int = 1  # That a batch of images is split into.
     packed: bool = False  # Whether a recurrent policy's segments share rows.
+    unfolded: bool = False  # Whether the built-in convolutions are matrix products.
 
     @contextmanager
     def traced(self) -> Iterator[None]:

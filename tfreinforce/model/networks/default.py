@@ -8,8 +8,7 @@ import tensorflow as tf
 
 from tfreinforce.model.features import Encoder, flatten
 from tfreinforce.model.networks.body import Body
-from tfreinforce.model.networks.chunks import in_chunks
-from tfreinforce.model.networks.convolutions import convolutions
+from tfreinforce.model.networks.convolutions import convolutions, convolve
 from tfreinforce.model.networks.linear import Linear, normalized
 from tfreinforce.model.networks.taps import Affine, affine_of
 
@@ -44,7 +43,7 @@ class DefaultBody(Body):
     def call(self, features: list[tf.Tensor], extra: list[tf.Tensor]) -> tf.Tensor:
         first_image = len(features) - len(self.convolutions)
         pairs = zip(self.convolutions, features[first_image:], strict=True)
-        parts = [*features[:first_image], *(in_chunks(net, image) for net, image in pairs), *extra]
+        parts = [*features[:first_image], *(convolve(net, image) for net, image in pairs), *extra]
         hidden = tf.concat(list(map(flatten, parts)), 1)
         for linear in self.linears:
             hidden = linear.call(hidden)
