@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,7 @@ class Prediction(NamedTuple):
 
     values: np.ndarray  # [steps]
     next_values: np.ndarray | None = None  # Of `Experience.next_observations`, to bootstrap from.
+    features: list[Any] | None = None  # The policy's, if it made them. They may have further rows.
 
 
 def credit(

@@ -73,6 +73,11 @@ class Graph:
             return call_flat(self._function, tensors + self._captured)
 
 
+def specs_like(tensors: list[tf.Tensor]) -> list[tf.TensorSpec]:
+    """For any number of rows."""
+    return [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in tensors]
+
+
 def when(condition: tf.Tensor, action: Callable[[], object]) -> None:
     """In place of tf.cond, which in a graph that runs directly waits for a thread of the pool,
     and so for ever on one core."""

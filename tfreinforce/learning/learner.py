@@ -17,7 +17,7 @@ from tfreinforce.config import Options
 from tfreinforce.errors import NotFiniteError
 from tfreinforce.learning.advantages import SCALE_STEPS, RunningMoments, credit, scaled
 from tfreinforce.learning.baselines import BASELINES
-from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small
+from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small, specs_like
 from tfreinforce.learning.losses import entropy_reward, extra_loss, policy_loss, regularization
 from tfreinforce.learning.magnet import Magnet
 from tfreinforce.learning.optimizers import make_optimizer, optimizer_name, own_rate
@@ -87,9 +87,10 @@ class Learner:
             advantages = weights = returns - expected.values
             if options.scale_advantages:
                 weights = scaled(advantages, self._advantages)
-            graph = self._graph(options, self.optimizer(options), experience, self._graphs)
+            features, optimizer = expected.features or [], self.optimizer(options)
+            graph = self._graph(options, optimizer, experience, features, self._graphs)
             scalars = (*self._step_size(options), adding)
-            loss, entropy, kl, norm = self._run(graph, experience, weights, scalars)
+            loss, entropy, kl, norm = self._run(graph, experience, features, weights, scalars)
 
         if options.value_lambda is not None:
             targets = credit(experience, options, options.value_lambda, expected)
@@ -117,6 +118,7 @@ class Learner:
         options: Options,
         optimizer: Optimizer,
         batch: Batch,
+        features: list[tf.Tensor],
         actions: list[tf.Tensor],
         masks: tf.Tensor | None,
         advantages: tf.Tensor,
@@ -125,10 +127,11 @@ class Learner:
         """The gradient step, as a graph. Gives the loss, entropy, KL and gradient norm."""
         policy = self.policy
         count, learning_rate, decay, youth, adding = tf.unstack(scalars)
+        features = [x[: tf.size(advantages)] for x in features] or policy.read(batch.observations)
         magnet = self._magnet.distribution(batch, masks) if options.magnet else None
         with optimizer.tape(persistent=True) as tape:
             with tapping(optimizer.affines) as taps:
-                outputs, _ = policy.step(batch.observations, masks, batch.states, batch.lengths)
+                outputs, _ = policy.respond(features, masks, batch.states, batch.lengths)
             pi = policy.distribution(outputs, masks)
             log_probs = pi.log_prob(actions)
             loss = policy_loss(log_probs, advantages, count) + regularization(policy)
@@ -144,7 +147,7 @@ class Learner:
         with tf.control_dependencies([tf.debugging.check_numerics(norm + loss, "gradient")]):
             curvature = optimizer.observe(tape, taps, log_probs)
             size = StepSize(learning_rate, decay, count / steps)
-            divergence = partial(self._divergence, batch, masks, outputs)
+            divergence = partial(self._divergence, batch, features, masks, outputs)
             kl = optimizer.measured_step(gradients, curvature, size, divergence)
             policy.encoder.update(batch.observations, adding)  # Fixed until now, as when acting.
             if magnet:
@@ -165,8 +168,8 @@ class Learner:
 
         def step(batch: Experience, weights: np.ndarray, share: float) -> None:
             with self.weights.changing():
-                graph = self._graph(options, optimizer, batch, graphs)
-                self._run(graph, batch, weights, (kl, share, 1.0, False))
+                graph = self._graph(options, optimizer, batch, [], graphs)
+                self._run(graph, batch, [], weights, (kl, share, 1.0, False))
 
         self._fitted_at = self.updates
         self.policy.interface.needs_mask |= table.masks is not None
@@ -210,15 +213,17 @@ class Learner:
         if state["baseline"]:
             self.baseline.set_state(state["baseline"])
 
-    def _divergence(self, batch: Batch, masks: tf.Tensor | None, before: tf.Tensor) -> tf.Tensor:
+    def _divergence(
+        self, batch: Batch, features: list[tf.Tensor], masks: tf.Tensor | None, before: tf.Tensor
+    ) -> tf.Tensor:
         """The mean KL from the policy that gave the outputs `before` to the present one."""
-        policy, observations = self.policy, batch.observations
+        policy = self.policy
         if batch.states is None:
             steps = tf.shape(before)[0]
             rows = tf.range(0, steps, steps // KL_STEPS + 1)
-            *observations, before = (tf.gather(x, rows) for x in (*observations, before))
+            *features, before = (tf.gather(x, rows) for x in (*features, before))
             masks = None if masks is None else tf.gather(masks, rows)
-        after, _ = policy.step(observations, masks, batch.states, batch.lengths)
+        after, _ = policy.respond(features, masks, batch.states, batch.lengths)
         old, new = policy.distribution(before, masks), policy.distribution(after, masks)
         return tf.reduce_mean(old.kl_divergence(new))
 
@@ -238,11 +243,12 @@ class Learner:
         self,
         graph: Graph,
         experience: Experience,
+        features: list[tf.Tensor],
         advantages: np.ndarray,
         scalars: tuple[float, ...],
     ) -> list[float]:
         numbers = np.array([experience.count, *scalars])
-        arguments = (experience.actions, experience.masks, advantages, numbers)
+        arguments = (features, experience.actions, experience.masks, advantages, numbers)
         try:
             with np.errstate(over="ignore"):  # Too large for float32: the graph will say so.
                 return list(graph(Batch.of(experience), *arguments).numpy().tolist())
@@ -259,6 +265,7 @@ class Learner:
         options: Options,
         optimizer: Optimizer,
         experience: Experience,
+        features: list[tf.Tensor],
         graphs: dict[Any, Graph],
     ) -> Graph:
         """Traced once for each thing that changes its ops, which a batch's length rarely does."""
@@ -272,7 +279,8 @@ class Learner:
             if options.magnet:
                 self._magnet.prepare()
             masks = tf.TensorSpec([None, interface.mask_size], tf.bool) if masked else None
-            specs = (Batch.spec(interface), leaf_specs(interface.actions.leaves), masks, PER_STEP)
+            actions = leaf_specs(interface.actions.leaves)
+            specs = (Batch.spec(interface), specs_like(features), actions, masks, PER_STEP)
             step, small = partial(self._step, options, optimizer), are_small(self.policy)
             with form.traced():
                 graphs[key] = Graph(step, *specs, tf.TensorSpec([5]), small=small)

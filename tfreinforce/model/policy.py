@@ -78,7 +78,20 @@ class Policy(keras.Model):
 
         With `lengths`, the observations are consecutive steps of segments that start at `state`.
         """
-        features = self.body.read(self.encoder, observations)
+        return self.respond(self.read(observations), mask, state, lengths)
+
+    def read(self, observations: Tensors) -> list[tf.Tensor]:
+        """The features that the body takes."""
+        return self.body.read(self.encoder, observations)
+
+    def respond(
+        self,
+        features: list[tf.Tensor],
+        mask: tf.Tensor | None,
+        state: tf.Tensor | None,
+        lengths: tf.Tensor | None = None,
+    ) -> tuple[tf.Tensor, tf.Tensor | None]:
+        """`step`, from the observations' features."""
         if self.interface.items is not None:  # Each item gives its own logit.
             allowed = ones_for(features[0])
             if mask is not None:

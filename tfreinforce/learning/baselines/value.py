@@ -12,7 +12,7 @@ from tfreinforce.config import Options
 from tfreinforce.errors import InputError, NotFiniteError
 from tfreinforce.learning.advantages import Prediction, RunningMoments
 from tfreinforce.learning.baselines.baseline import Baseline
-from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small
+from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small, specs_like
 from tfreinforce.learning.losses import regularization, value_loss
 from tfreinforce.learning.optimizers import make_optimizer, optimizer_name
 from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
@@ -38,6 +38,7 @@ class ValueBaseline(Baseline):
         self.network = ValueNetwork(policy, options)
         if set(map(id, policy.weights)) & set(map(id, self.network.weights)):
             raise InputError("network and value_network must not share weights.")
+        self._reads_alike = options.network is None and options.value_network is None
         self._optimizer_name = optimizer_name(options.value_optimizer)
         self._stored_optimizers: dict[str, State] = {}
         self._moments = RunningMoments()
@@ -55,7 +56,8 @@ class ValueBaseline(Baseline):
         graph = self._predict_graph(batch.is_ragged())
         outputs, self._inputs = graph(batch, experience.next_observations, ends)
         values = self._unscale(outputs.numpy())
-        return Prediction(values[:steps], values[steps:])
+        features = self._inputs[: len(self._policy.encoder.shapes)] if self._reads_alike else None
+        return Prediction(values[:steps], values[steps:], features)
 
     def values(self, observations: Arrays, state: np.ndarray) -> np.ndarray:
         """V of each observation, given the policy's recurrent state before it."""
@@ -126,7 +128,7 @@ class ValueBaseline(Baseline):
         key = (chunks, *(weight.trainable for weight in self._optimizer.weights))
         if key not in self._fit_graphs:
             self._optimizer.prepare()
-            inputs = [tf.TensorSpec([None, *x.shape[1:]], x.dtype) for x in example]
+            inputs = specs_like(example)
             rows, rate = tf.TensorSpec([self._steps, None], tf.int32), tf.TensorSpec([])
             small = are_small(self._policy, self.network)
             with Form(chunks).traced():
@@ -148,7 +150,11 @@ class ValueBaseline(Baseline):
         pairs = zip(batch.observations, next_observations, strict=True)
         inputs = self._features([tf.concat(pair, 0) for pair in pairs])
         if batch.states is not None:  # Each observation goes with the state before it.
-            _, after = self._policy.step(batch.observations, None, batch.states, batch.lengths)
+            if self._reads_alike:
+                features = [x[: tf.reduce_sum(batch.lengths)] for x in inputs]
+            else:
+                features = self._policy.read(batch.observations)
+            _, after = self._policy.respond(features, None, batch.states, batch.lengths)
             before = states_before(after, batch.lengths, batch.states)
             inputs.append(tf.concat([before, tf.gather(after, ends)], 0))
         return self.network.call(inputs), inputs
