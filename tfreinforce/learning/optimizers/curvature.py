@@ -26,9 +26,8 @@ class LayerCurvature:
 
     def observe(
         self, uses: Sequence[tuple[tf.Tensor, tf.Tensor]], steps: tf.Tensor, share: tf.Tensor
-    ) -> list[tf.Tensor]:
-        """Blend in a batch of `steps`, from the inputs and slopes of each use of the layer.
-        Gives the inverses."""
+    ) -> None:
+        """Blend in a batch of `steps`, from the inputs and slopes of each use of the layer."""
         samples = [self._sample(*use) for use in uses]
         inputs, slopes = (tf.concat(rows, 0) for rows in zip(*samples, strict=True))
         places = sum(tf.cast(tf.size(slope), tf.float32) for _, slope in uses) / slopes.shape[1]
@@ -50,6 +49,8 @@ class LayerCurvature:
         wait = tf.minimum(self._width / WIDTH_PER_BATCH + 1, tf.sqrt(batches)) // 1
         is_due = (batches % wait == 0) | (self._inverses[1][0, 0] == 0)  # Or it has none yet.
         when(is_due, invert)
+
+    def inverses(self) -> list[tf.Tensor]:
         return list(map(tf.identity, self._inverses))
 
     def _sample(self, inputs: tf.Tensor, slopes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -17,6 +17,9 @@ MOMENTUM = 0.7
 MAX_RATE = 0.7  # Of a full natural-gradient step, so that a faint gradient is not blown up.
 FULL_BATCH = 256  # Steps. A smaller batch has less say in the running averages.
 MOMENT_BATCHES, SIZE_BATCHES = 10, 5
+# Over pixels or items, the moments cost a third of an update. So as they settle, they wait one
+# more batch for every `SETTLING` so far.
+SETTLING, MAX_WAIT = 16, 4
 MAX_ADAM_RATE = 2e-3  # A KL that suits K-FAC is far too large as Adam's learning rate.
 ADAM_WIDTH = 64  # Adam moves each weight alike, so a layer's output moves with its width.
 
@@ -66,22 +69,28 @@ class Kfac(Optimizer):
 
     def observe(self, tape: tf.GradientTape, taps: Taps, scores: tf.Tensor) -> Observed:
         """Add a batch to the moments."""
-        self._batches.assign_add(1)
+        batches = self._batches.assign_add(1)
         steps = tf.cast(tf.size(scores), tf.float32)
-        observed = Observed([], tf.minimum(steps / FULL_BATCH, 1))
+        fullness = tf.minimum(steps / FULL_BATCH, 1)
         layers = [self._layers[place] for place in sorted(self._layers, key=int)]
         layers = [x for x in layers if any(w.trainable for w in x.curvature.affine.weights)]
         uses = [taps[id(layer.curvature.affine.kernel)] for layer in layers]
         outputs = [[use.outputs for use in each] for each in uses]
-        slopes = tape.gradient(scores, outputs, unconnected_gradients="zero")
-        for layer, own_uses, own_slopes in zip(layers, uses, slopes, strict=True):
-            pairs = [
-                (use.inputs, tf.ensure_shape(tf.convert_to_tensor(slope), use.outputs.shape))
-                for use, slope in zip(own_uses, own_slopes, strict=True)
-            ]
-            inverses = layer.curvature.observe(pairs, steps, observed.fullness / MOMENT_BATCHES)
-            observed.layers.append((layer, inverses))
-        return observed
+
+        def blend() -> None:
+            slopes = tape.gradient(scores, outputs, unconnected_gradients="zero")
+            for layer, own_uses, own_slopes in zip(layers, uses, slopes, strict=True):
+                pairs = [
+                    (use.inputs, tf.ensure_shape(tf.convert_to_tensor(slope), use.outputs.shape))
+                    for use, slope in zip(own_uses, own_slopes, strict=True)
+                ]
+                layer.curvature.observe(pairs, steps, fullness / MOMENT_BATCHES)
+
+        if any(x.shape.rank > 2 for x in tf.nest.flatten(outputs)):
+            when(batches % tf.minimum(batches // SETTLING + 1, MAX_WAIT) == 0, blend)
+        else:
+            blend()
+        return Observed([(layer, layer.curvature.inverses()) for layer in layers], fullness)
 
     def step(self, gradients: dict[int, tf.Tensor], curvature: Observed, size: StepSize) -> None:
         kl = self._kl(size)
