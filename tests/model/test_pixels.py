@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support import python
 from tfreinforce import ReinforceAgent, load_policy
+from tfreinforce.model.features import Encoder
 from tfreinforce.model.images import Background
 from tfreinforce.model.networks.convolutions import MAX_OUTPUTS, _fitted, convolutions, convolve
 from tfreinforce.model.tracing import Form
@@ -43,7 +44,51 @@ def test_a_faint_dot_at_the_screens_edge_is_found(tmp_path):
     assert np.mean([policy.act(env.reset(seed=seed)[0]) == env.side for seed in range(40)]) >= 0.9
 
 
-@pytest.mark.parametrize("shape", [(30, 33, 2), (84, 84, 4), (26, 50, 1)])
+class Neighbours(gym.Env):
+    """Pays for saying whether the food is left or right of the player, wherever the two are."""
+
+    observation_space, action_space = spaces.MultiBinary((12, 12, 14)), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        row, column, self.side = self.np_random.integers([0, 1, 0], [12, 11, 2])
+        self.grid = np.zeros(self.observation_space.shape, np.int8)
+        self.grid[row, column, 0] = self.grid[row, column + 2 * self.side - 1, 13] = 1
+        return self.grid, {}
+
+    def step(self, action):
+        return self.grid, float(action == self.side), True, False, {}
+
+
+def test_what_is_learned_at_one_place_of_a_grid_holds_at_the_others(tmp_path):
+    agent = ReinforceAgent(Neighbours, seed=0)
+    agent.train(10_000, progress=False)
+    policy, env = load_policy(agent.export(tmp_path / "policy.tflite")), Neighbours()
+    assert np.mean([policy.act(env.reset(seed=seed)[0]) == env.side for seed in range(100)]) >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("space", "shapes"),
+    [
+        (spaces.Box(0, 1, (10, 10, 4), bool), [(10, 10, 4)]),
+        (spaces.Box(0, 1, (3, 9, 12)), [(9, 12, 3)]),
+        (spaces.Box(0, 1, (20, 10), np.int8), [(20, 10, 1)]),
+        (spaces.Dict(map=spaces.MultiBinary((8, 8, 20)), hp=spaces.Box(0, 9)), [(1,), (8, 8, 20)]),
+        (spaces.Box(0, 1, (20, 10)), []),
+        (spaces.Box(0, 1, (6, 7, 2), np.int8), []),
+        (spaces.Box(0, 9, (10, 10, 3), np.int8), []),
+    ],
+)
+def test_which_observations_are_grids(space, shapes):
+    layout = Layout(space, "observation")
+    encoder = Encoder(layout, normalize=True, grids=True)
+    features = encoder.call(list(map(tf.constant, layout.read(space.sample()))))
+    assert [x.shape[1:] for x in features] == (shapes or [space.shape])
+    assert encoder.images == bool(shapes)
+    assert not Encoder(layout, normalize=True, plain=True, grids=True).images
+
+
+@pytest.mark.parametrize("shape", [(30, 33, 2), (84, 84, 4), (26, 50, 1), (9, 10, 5)])
 def test_products_with_patches_are_the_convolutions(shape):
     network = convolutions(shape, plain=False)
     images = tf.constant(np.random.default_rng(0).normal(size=(3, *shape)), tf.float32)
@@ -62,7 +107,7 @@ def test_the_background_is_the_mean_of_all_frames():
 
 
 @settings(max_examples=200)
-@given(st.integers(24, 2000), st.integers(24, 2000))
+@given(st.integers(8, 2000), st.integers(8, 2000))
 def test_the_convolutions_see_every_pixel_and_end_small(height, width):
     sides = np.array([height, width])
     for filters, size, strides in _fitted(sides):  # noqa: B007

@@ -8,7 +8,14 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from tfreinforce.model.images import Background, channels_last, image_shape, is_image, some_frames
+from tfreinforce.model.images import (
+    Background,
+    channels_last,
+    image_shape,
+    is_grid,
+    is_image,
+    some_frames,
+)
 from tfreinforce.spaces.interface import MASK_KEY
 from tfreinforce.spaces.layout import Layout
 from tfreinforce.spaces.leaves import BoxLeaf, ChoiceLeaf, Leaf
@@ -65,25 +72,33 @@ class Encoder(keras.layers.Layer):
     their channels last, and their background taken off. A space that is one Box keeps its shape.
     """
 
-    def __init__(self, layout: Layout, normalize: bool, plain: bool = False) -> None:
+    def __init__(
+        self, layout: Layout, normalize: bool, plain: bool = False, grids: bool = False
+    ) -> None:
+        """With `grids`, those count as images, unless it is `plain`."""
         super().__init__(name="encoder", dtype="float32", autocast=False)
         self.layout = layout
-        width = sum(leaf.size for leaf in layout.leaves if is_numbers(leaf))
+        leaves, grids = layout.leaves, grids and not plain
+        self._images = tuple(
+            i for i, x in enumerate(leaves) if is_image(x) or (grids and is_grid(x))
+        )
+        others = [index for index in range(len(leaves)) if index not in self._images]
+        self._boxes = tuple(i for i in others if isinstance(leaves[i], BoxLeaf))
+        self._choices = tuple(i for i in others if i not in self._boxes)
+        width = sum(leaves[index].size for index in self._boxes)
         self.normalizer = Normalizer(width) if normalize and width else None
-        self._images = tuple(i for i, leaf in enumerate(layout.leaves) if is_image(leaf))
-        images = [layout.leaves[index] for index in self._images]
+        images = [leaves[index] for index in self._images]
         self.backgrounds = list(map(Background, images)) if normalize and not plain else []
         self.images, self.is_plain = len(images), plain
         self.shapes = list(map(image_shape, images))
-        if self.images < len(layout.leaves):
-            width += sum(_width(leaf) for leaf in layout.leaves if isinstance(leaf, ChoiceLeaf))
+        if others:
+            width += sum(_width(leaves[index]) for index in self._choices)
             whole = isinstance(layout.space, spaces.Box) and layout.space.shape
             self.shapes = [whole or (width,), *self.shapes]
         self.built = True
 
     def call(self, observations: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-        pairs = list(zip(self.layout.leaves, observations, strict=True))
-        columns = [_encode_choice(leaf, x) for leaf, x in pairs if isinstance(leaf, ChoiceLeaf)]
+        columns = [_encode_choice(self.layout.leaves[i], observations[i]) for i in self._choices]
         if (numbers := self._numbers(observations)) is not None:
             columns.insert(0, self.normalizer.call(numbers) if self.normalizer else numbers)
         vector = [reshape(tf.concat(columns, 1), self.shapes[0])] if columns else []
@@ -92,16 +107,16 @@ class Encoder(keras.layers.Layer):
     def leaf(self, index: int, observations: Sequence[tf.Tensor]) -> tf.Tensor:
         """One leaf in its own shape: an image or real numbers as in `call`, and others as given."""
         leaf, values = self.layout.leaves[index], observations[index]
-        if index in self._images:
+        if is_image(leaf):
             return self._image(index, observations)
-        if not self.normalizer or is_given_raw(leaf):
+        if not self.normalizer or is_given_raw(leaf) or index not in self._boxes:
             return values
         return reshape(self.normalizer.call(flatten(values), self._columns(index)), leaf.shape)
 
     def moments(self, index: int) -> tuple[np.ndarray, np.ndarray] | None:
         """The mean and deviation of a leaf's values, if it is standardised by now."""
         normalizer = self.normalizer
-        if not normalizer or not normalizer.count.numpy().any():
+        if not normalizer or index not in self._boxes or not normalizer.count.numpy().any():
             return None
         columns = self._columns(index)
         return normalizer.mean.numpy()[columns], normalizer.std.numpy()[columns]
@@ -111,8 +126,7 @@ class Encoder(keras.layers.Layer):
         return [x.count for x in (self.normalizer, *self.backgrounds) if x and x.trainable]
 
     def is_far_from_standard(self, observations: Sequence[np.ndarray]) -> bool:
-        pairs = zip(self.layout.leaves, observations, strict=True)
-        numbers = (x for leaf, x in pairs if is_numbers(leaf))
+        numbers = (observations[index] for index in self._boxes)
         return bool(self.backgrounds) or any(np.abs(x).max() > CLIP for x in numbers)
 
     def update(self, observations: Sequence[tf.Tensor], weight: tf.Tensor | float = 1.0) -> None:
@@ -132,12 +146,11 @@ class Encoder(keras.layers.Layer):
 
     def _columns(self, index: int) -> slice:
         leaves = self.layout.leaves
-        start = sum(leaf.size for leaf in leaves[:index] if is_numbers(leaf))
+        start = sum(leaves[i].size for i in self._boxes if i < index)
         return slice(start, start + leaves[index].size)
 
     def _numbers(self, observations: Sequence[tf.Tensor]) -> tf.Tensor | None:
-        pairs = zip(self.layout.leaves, observations, strict=True)
-        parts = [flatten(tf.cast(x, tf.float32)) for leaf, x in pairs if is_numbers(leaf)]
+        parts = [flatten(tf.cast(observations[index], tf.float32)) for index in self._boxes]
         return tf.concat(parts, 1) if parts else None
 
 
@@ -159,11 +172,12 @@ def is_numbers(leaf: Leaf) -> bool:
     return isinstance(leaf, BoxLeaf) and not is_image(leaf)
 
 
-def _width(leaf: ChoiceLeaf) -> int:
+def _width(leaf: Leaf) -> int:
     return leaf.size if isinstance(leaf.space, spaces.MultiBinary) else leaf.width
 
 
-def _encode_choice(leaf: ChoiceLeaf, values: tf.Tensor) -> tf.Tensor:
+def _encode_choice(leaf: Leaf, values: tf.Tensor) -> tf.Tensor:
+    assert isinstance(leaf, ChoiceLeaf)
     if isinstance(leaf.space, spaces.MultiBinary):
         return flatten(tf.cast(values, tf.float32))
     codes = flatten(tf.cast(values - leaf.low, tf.int32))

@@ -36,7 +36,8 @@ class Policy(keras.Model):
         if points:
             self.encoder = ItemEncoder(interface, normalize)
         else:
-            self.encoder = Encoder(interface.observations, normalize, options.encoder == "plain")
+            plain, grids = options.encoder == "plain", options.network is None
+            self.encoder = Encoder(interface.observations, normalize, plain, grids)
         self.body = make_body(
             options.network,
             "network",

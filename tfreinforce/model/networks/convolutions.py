@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfreinforce.model.images import MIN_IMAGE_SIDE
 from tfreinforce.model.networks.chunks import in_chunks
 from tfreinforce.model.tracing import current_form
 
@@ -59,10 +60,15 @@ def _patches(
 def _fitted(sides: np.ndarray) -> Iterator[tuple[int, list[int], list[int]]]:
     """Filters, size and strides of layers that halve the image until it is small. Each size is
     such that no row or column is left over."""
-    yield 16, (PATCH + sides % PATCH).tolist(), [PATCH, PATCH]
-    sides = sides // PATCH
+    is_small = sides.min() < MIN_IMAGE_SIDE  # A grid, in which each cell matters.
+    if is_small:
+        yield 16, [3, 3], [1, 1]
+        sides = sides - 2
+    else:
+        yield 16, (PATCH + sides % PATCH).tolist(), [PATCH, PATCH]
+        sides = sides // PATCH
     while sides.prod() > MAX_CELLS:
-        size = np.minimum(4 - sides % 2, sides)
+        size = np.minimum(2 + sides % 2 if is_small else 4 - sides % 2, sides)
         sides = (sides - size) // 2 + 1
         filters = 32 if sides.prod() > MAX_CELLS else min(64, MAX_OUTPUTS // sides.prod())
         yield int(filters), size.tolist(), [2, 2]
