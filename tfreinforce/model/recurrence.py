@@ -7,6 +7,7 @@ import tensorflow as tf
 from tfreinforce.model.networks.taps import Affine, tap
 from tfreinforce.model.tracing import current_form
 
+KEEP_LOGITS = (-3, 4)
 MAX_PADDING = 8  # Times the batch's steps.
 
 
@@ -28,6 +29,7 @@ class Recurrence(keras.layers.Layer):
         cell = keras.layers.GRUCell if self._is_gru else keras.layers.LSTMCell
         self.cell = cell(width, dtype="float32")
         self.cell.build((None, width))
+        self.cell.bias.assign(self._spread_gates(self.cell.bias.numpy()))
         self.state_size = width if self._is_gru else 2 * width
         self.built = True
 
@@ -51,6 +53,16 @@ class Recurrence(keras.layers.Layer):
         tap(self.cell.kernel, inputs, projected)
         tap(self.cell.recurrent_kernel, self.output(states_before(after, lengths, states)), offsets)
         return after
+
+    def _spread_gates(self, bias: np.ndarray) -> np.ndarray:
+        """Units start out keeping their state for anything from one step to about fifty, as in
+        Tallec and Ollivier (2018). With Keras's start, all have forgotten after a few."""
+        keep, width = np.linspace(*KEEP_LOGITS, self._width), self._width
+        if self._is_gru:
+            bias[0, :width] = keep
+        else:
+            bias[: 2 * width] = [*-keep, *keep]
+        return bias
 
     def _project(self, inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The inputs' part of the gates, and the offset of the state's part."""
