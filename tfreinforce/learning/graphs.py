@@ -15,7 +15,7 @@ from tfreinforce.model.runtime import call_flat, running_directly, tracing_own_g
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.interface import Interface
 
-MAX_SMALL_WEIGHTS = 200_000
+MAX_SMALL_WEIGHTS, MAX_SMALL_ITEMS = 200_000, 15
 PER_STEP = tf.TensorSpec([None])
 
 
@@ -95,6 +95,8 @@ def are_small(policy: Policy, *others: keras.Model) -> bool:
     weights = [weight for model in models for weight in model.weights]
     convolves = any(len(weight.shape) > 2 for weight in weights)
     light = sum(model.count_params() for model in models) < MAX_SMALL_WEIGHTS
+    if policy.interface.items is not None:
+        light &= policy.interface.mask_size <= MAX_SMALL_ITEMS
     return light and not convolves and not tf.config.list_logical_devices("GPU")
 
 
