@@ -1,9 +1,12 @@
-"""The suites on items and on pixels. They give no options but the two that choose the pointer."""
+"""The suites on items. They give no options but the two that choose the pointer."""
 
 import statistics
 import tempfile
+from pathlib import Path
 
+import numpy as np
 import routing
+from sides import peer
 from suites import Rows, spread
 from untuned import in_processes
 
@@ -13,18 +16,29 @@ SEEDS = range(1000, 1003)
 POINTER = {"network": "pointer", "baseline": "group"}
 
 
+def length(agent: ReinforceAgent, cities: int) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        policy = load_policy(agent.export(f"{folder}/policy.tflite"))
+    return f"{routing.tour_length(lambda rows, mask: policy.act(rows, mask=mask), cities):.3f}"
+
+
 def tours() -> Rows:
+    agent = ReinforceAgent(routing.Tour, seed=SEEDS[0], **POINTER)
+    agent.train(seconds=600, progress=False)
+    yield f"20 cities, 10 minutes, {agent.steps:,} steps", length(agent, 20), "", ""
+    yield "the same on 30 cities", length(agent, 30), "", ""
+
+
+def vector_tours() -> Rows:
     agent = ReinforceAgent(routing.Tours(64), seed=SEEDS[0], **POINTER)
-
-    def length(cities: int) -> str:
-        with tempfile.TemporaryDirectory() as folder:
-            policy = load_policy(agent.export(f"{folder}/policy.tflite"))
-        return f"{routing.tour_length(lambda rows, mask: policy.act(rows, mask=mask), cities):.3f}"
-
-    for minutes in (5, 10):
-        agent.train(seconds=300, progress=False)
-        yield f"20 cities, {minutes} minutes, {agent.steps:,} steps", length(20), "", ""
-    yield "the same on 30 cities", length(30), "", ""
+    agent.train(seconds=300, progress=False)
+    with tempfile.TemporaryDirectory() as folder:
+        rows, _ = routing.Tours(routing.INSTANCES).reset(seed=routing.FIRST_INSTANCE)
+        np.save(cities := Path(folder, "cities.npy"), rows[..., :2])
+        theirs = peer("rl4co", 600, SEEDS[0], cities)
+    yield "steps, in 5 minutes and in its 10", f"{agent.steps:,}", f"{theirs['steps']:,}", ""
+    yield "20 cities", length(agent, 20), f"{theirs['length']:.3f}", ""
+    yield "the same on 30 cities", length(agent, 30), "", ""
 
 
 def gap_closed(problem: type, seed: int) -> dict:
@@ -43,17 +57,4 @@ def exact_problems() -> Rows:
         yield f"{problem.__name__}: share of the way from {usual:.1f} to {best:.1f}", closed, "", ""
 
 
-def pong_score(seed: int) -> float:
-    from ale_py.vector_env import AtariVectorEnv
-
-    agent = ReinforceAgent(AtariVectorEnv("pong", 16, repeat_action_probability=0.0), seed=seed)
-    agent.train(500_000, progress=False)
-    return agent.evaluate(30, deterministic=False).mean_return
-
-
-def pong() -> Rows:
-    scores = in_processes(pong_score, [(seed,) for seed in SEEDS])
-    yield "30 sampled games after 500k steps", spread(scores), "", ""
-
-
-SUITES = {suite.__name__: suite for suite in (tours, exact_problems, pong)}
+SUITES = {suite.__name__: suite for suite in (tours, vector_tours, exact_problems)}

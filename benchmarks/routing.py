@@ -13,6 +13,35 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
 FIRST_INSTANCE = 10**6  # The seed of the first instance that is scored.
+INSTANCES = 2000
+
+
+class Tour(gym.Env):
+    """One lane of `Tours`, as a plain env."""
+
+    observation_space, action_space = spaces.Box(-2, 2, (20, 8)), spaces.Discrete(20)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        places = self.np_random.random((20, 2))
+        offsets = places - places[:, None]
+        self._views = np.zeros((20, 20, 8), np.float32)  # From each city, with none visited.
+        self._views[..., :2], self._views[..., 2:4] = places, offsets
+        self._views[..., 4] = np.hypot(offsets[..., 0], offsets[..., 1])
+        self._views[..., 5], self._views[..., 7] = self._views[0, :, 4], np.eye(20)
+        self._visited = np.zeros(20, bool)
+        return self._shown(0)
+
+    def step(self, action):
+        there, home = self._rows[action, 4:6].tolist()
+        rows, info = self._shown(action)
+        done = bool(self._visited.all())
+        return rows, -there - done * home, done, False, info
+
+    def _shown(self, city):
+        self._visited[city], self._rows = True, self._views[city]
+        self._rows[:, 6] = self._visited
+        return self._rows, {"action_mask": ~self._visited}
 
 
 class Tours(VectorEnv):
@@ -60,7 +89,7 @@ class Tours(VectorEnv):
         return self._rows.copy(), {"action_mask": self._rows[..., 6] == 0}
 
 
-def tour_length(policy, cities: int = 20, instances: int = 2000) -> float:
+def tour_length(policy, cities: int = 20, instances: int = INSTANCES) -> float:
     """The mean over fixed instances, of one greedy tour each. `policy` takes batches."""
     env, total = Tours(instances, cities), 0.0
     rows, info = env.reset(seed=FIRST_INSTANCE)

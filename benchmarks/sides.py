@@ -13,6 +13,8 @@ HERE = Path(__file__).resolve().parent
 PEERS = {
     "sb3": ("torch", "sb3.py"),
     "sb3-field": ("torch", "sb3_field.py"),
+    "sb3-atari": ("torch", "sb3_atari.py"),
+    "rl4co": ("torch", "rl4co_am.py"),
     "tianshou": ("torch", "tianshou_reinforce.py"),
     "tf-agents": ("tf-agents", "tf_agents_reinforce.py"),
     "rejax": ("jax", "rejax_ppo.py"),
