@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 import field
-import large_inputs
+import items
 import numpy as np
 import other_sources
 import quality
@@ -12,7 +12,7 @@ import suites
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-SUITES = suites.SUITES | quality.SUITES | field.SUITES | large_inputs.SUITES | other_sources.SUITES
+SUITES = suites.SUITES | quality.SUITES | field.SUITES | items.SUITES | other_sources.SUITES
 NAMES = {"ours": "tfreinforce", "sb3": "Stable-Baselines3 PPO"}
 
 
