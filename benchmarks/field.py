@@ -4,7 +4,7 @@ import statistics
 from itertools import product
 
 import untuned
-from field_tasks import HELD_OUT, PIXELS, TUNED_ON, Task
+from field_tasks import HELD_OUT, MORE_MEMORY, PIXELS, TUNED_ON, Task
 from sides import peer
 from suites import Rows, each, solved, spread
 
@@ -65,6 +65,20 @@ def held_out() -> Rows:
     return against_peers(HELD_OUT)
 
 
+def more_memory() -> Rows:
+    return against_peers(MORE_MEMORY)
+
+
+def own_network() -> Rows:
+    steps = [ours(untuned.steps_to_land, copy, count=10, first=1000) for copy in (True, False)]
+    mine, built_in = map(statistics.median, steps)
+    yield (
+        "steps to 200: a copy in Keras; the built-in",
+        *map(spread, steps),
+        f"{mine / built_in:.2f}×",
+    )
+
+
 def one_env() -> Rows:
     for name in ("lander", "pendulum", "doorkey", "inventory"):
         yield name, scores(ours(untuned.one_env, name)), "", ""
@@ -101,7 +115,6 @@ def odd_landers() -> Rows:
         yield f"{sizes}, rewards times {scale:g}", spread(returns, statistics.fmean), "", ""
 
 
-SUITES = {
-    suite.__name__: suite
-    for suite in (field, held_out, one_env, readme_loop, million_steps, exact_cost, odd_landers)
-}
+AGAINST_PEERS = (field, held_out, more_memory)
+ALONE = (own_network, one_env, readme_loop, million_steps, exact_cost, odd_landers)
+SUITES = {suite.__name__: suite for suite in (*AGAINST_PEERS, *ALONE)}

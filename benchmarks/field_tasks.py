@@ -55,4 +55,8 @@ HELD_OUT = {
     "mines": Task("popgym:popgym-MineSweeperEasy-v0", 100_000),
     "first": Task("popgym:popgym-RepeatFirstEasy-v0", 100_000, memory=True),
 }
-TASKS = TUNED_ON | HELD_OUT
+MORE_MEMORY = {
+    "balance": Task("popgym:popgym-PositionOnlyCartPoleEasy-v0", 200_000, memory=True),
+    "cards": Task("popgym:popgym-HigherLowerEasy-v0", 100_000, memory=True),
+}
+TASKS = TUNED_ON | HELD_OUT | MORE_MEMORY

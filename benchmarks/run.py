@@ -7,12 +7,14 @@ import field
 import items
 import numpy as np
 import other_sources
+import pixels
 import quality
 import suites
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-SUITES = suites.SUITES | quality.SUITES | field.SUITES | items.SUITES | other_sources.SUITES
+MODULES = (suites, quality, field, items, pixels, other_sources)
+SUITES = {name: suite for module in MODULES for name, suite in module.SUITES.items()}
 NAMES = {"ours": "tfreinforce", "sb3": "Stable-Baselines3 PPO"}
 
 

@@ -3,6 +3,7 @@
 import multiprocessing
 import time
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -57,6 +58,19 @@ def odd_lander(options: dict, reward_scale: float, seed: int) -> float:
         return gym.wrappers.TransformReward(TASKS["lander"].make(), lambda x: x * reward_scale)
 
     return trained(make, seed, 200_000, **options)[1]["score"] / reward_scale
+
+
+def steps_to_land(copy: bool, seed: int) -> int:
+    import keras
+
+    from tfreinforce import ReinforceAgent
+
+    def network() -> keras.Model:
+        kinds = (partial(keras.layers.Dense, 64), keras.layers.RMSNormalization, keras.layers.ReLU)
+        return keras.Sequential([kind() for kind in kinds * 2])
+
+    agent = ReinforceAgent(TASKS["lander"].make, seed=seed, network=network if copy else None)
+    return agent.train(1_000_000, target_return=200, progress=False).steps
 
 
 def readme_loop(env_id: str, goal: float, budget: int, seed: int) -> dict:
