@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from tests.support import make_agent, play_episode, shake
 from tfreinforce import InputError, ReinforceAgent, load_policy
 
+ITEMS = spaces.Box(-9, 9, (6, 3)), spaces.Discrete(6)
+
 
 class Nearest(gym.Env):
     """Pays for the allowed item whose price, in thousands, is highest or lowest as `side` says."""
@@ -50,11 +52,7 @@ def best_share(policy, items):
 
 @pytest.fixture(scope="module")
 def shaken():
-    return shake(
-        make_agent(
-            spaces.Box(-9, 9, (6, 3)), spaces.Discrete(6), network="pointer", hidden_sizes=(8, 8)
-        )
-    )
+    return shake(make_agent(*ITEMS, network="pointer", hidden_sizes=(8, 8)))
 
 
 @pytest.fixture(scope="module")
@@ -73,6 +71,14 @@ def test_permuting_the_items_permutes_the_probabilities(shaken, order, seed):
     after = shaken.distribution(rows[order], mask[order]).probs_parameter()
     assert before[mask].std() > 1e-3
     np.testing.assert_allclose(after, before[order], atol=1e-5)
+
+
+@pytest.mark.parametrize("option", [{"activation": "tanh"}, {"layer_norm": False}], ids=str)
+def test_the_options_of_the_dense_layers_apply(shaken, option):
+    other = make_agent(*ITEMS, network="pointer", hidden_sizes=(8, 8), **option)
+    rows = np.random.default_rng(0).normal(size=(6, 3))
+    usual, changed = (x.distribution(rows).probs_parameter() for x in (shaken, shake(other)))
+    assert np.abs(usual - changed).max() > 1e-3
 
 
 def test_it_learns_from_raw_units_and_context(trained):

@@ -25,7 +25,7 @@ def make_body(
 ) -> Body:
     """The body that the option `option`, whose value is `network`, asks for."""
     if network == POINTER or (network is None and isinstance(encoder, ItemEncoder)):
-        return PointerBody(encoder, hidden_sizes, extra)
+        return PointerBody(encoder, hidden_sizes, activation, layer_norm, extra)
     if network is None:
         return DefaultBody(encoder, hidden_sizes, activation, layer_norm, extra)
     return CustomBody(network, option, encoder, extra)

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 
-import keras
 import tensorflow as tf
 
 from tfreinforce.model.features import Encoder, flatten
 from tfreinforce.model.networks.body import Body
 from tfreinforce.model.networks.convolutions import convolutions, convolve
-from tfreinforce.model.networks.linear import Linear, normalized
+from tfreinforce.model.networks.linear import Linear, nonlinearity
 from tfreinforce.model.networks.taps import Affine, affine_of
 
 
@@ -25,7 +24,7 @@ class DefaultBody(Body):
         extra: int,
     ) -> None:
         super().__init__()
-        self._activation, self._layer_norm = keras.activations.get(activation), layer_norm
+        self._activate = nonlinearity(activation, layer_norm)
         first_image = len(encoder.shapes) - encoder.images
         self.width = extra + sum(map(math.prod, encoder.shapes[:first_image]))
         self.convolutions = [
@@ -46,8 +45,7 @@ class DefaultBody(Body):
         parts = [*features[:first_image], *(convolve(net, image) for net, image in pairs), *extra]
         hidden = tf.concat(list(map(flatten, parts)), 1)
         for linear in self.linears:
-            hidden = linear.call(hidden)
-            hidden = self._activation(normalized(hidden) if self._layer_norm else hidden)
+            hidden = self._activate(linear.call(hidden))
         return hidden
 
     def affines(self) -> list[Affine]:

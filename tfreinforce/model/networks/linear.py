@@ -1,6 +1,7 @@
 """The dense layer of the built-in networks and heads."""
 
 import math
+from collections.abc import Callable
 
 import keras
 import tensorflow as tf
@@ -39,6 +40,12 @@ class Linear(keras.layers.Layer):
         return Affine(self.kernel, self.bias)
 
 
-def normalized(x: tf.Tensor) -> tf.Tensor:
+def nonlinearity(activation: str, layer_norm: bool) -> Callable[[tf.Tensor], tf.Tensor]:
+    """What follows each hidden layer."""
+    activate = keras.activations.get(activation)
+    return (lambda x: activate(_normalized(x))) if layer_norm else activate
+
+
+def _normalized(x: tf.Tensor) -> tf.Tensor:
     """Each row, with a root mean square of 1. LiteRT has one op for this form of LayerNorm."""
     return tf.nn.l2_normalize(x, x.shape.rank - 1, 1e-6) * math.sqrt(x.shape[-1])

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tfreinforce.errors import InputError
 from tfreinforce.model.items import ItemEncoder
 from tfreinforce.model.networks.body import Body
-from tfreinforce.model.networks.linear import Linear, normalized
+from tfreinforce.model.networks.linear import Linear, nonlinearity
 from tfreinforce.model.networks.taps import Affine
 
 HEADS = 2  # Of each kind of attention.
@@ -23,13 +23,21 @@ class PointerBody(Body):
     play no part.
     """
 
-    def __init__(self, encoder: ItemEncoder, hidden_sizes: Sequence[int], extra: int) -> None:
+    def __init__(
+        self,
+        encoder: ItemEncoder,
+        hidden_sizes: Sequence[int],
+        activation: str,
+        layer_norm: bool,
+        extra: int,
+    ) -> None:
         """`extra` is 1 if each item comes with whether it is allowed, and otherwise 0."""
         super().__init__()
         if len(hidden_sizes) < 2:
             raise InputError(
                 'network="pointer" needs two hidden_sizes or more, around its attention.'
             )
+        self._activate = nonlinearity(activation, layer_norm)
         (_, features), *context = encoder.shapes
         first, *others = hidden_sizes
         self.embedding = Linear(features + extra, first, gain=1.0, bias=None)
@@ -45,11 +53,11 @@ class PointerBody(Body):
         hidden = self.embedding.call(rows)
         if self.context:
             hidden += tf.expand_dims(self.context.call(features[1]), 1)
-        hidden = own = tf.nn.relu(normalized(hidden))
+        hidden = own = self._activate(hidden)
         allowed = extra[0] if extra else ones_for(rows)
         hidden = tf.concat([hidden, *self.attention.call(rows, hidden, allowed)], 2)
         for linear in self.linears:
-            hidden = tf.nn.relu(normalized(linear.call(hidden)))
+            hidden = self._activate(linear.call(hidden))
         return hidden + own if hidden.shape[2] == own.shape[2] else hidden
 
     def affines(self) -> list[Affine]:
