@@ -12,7 +12,7 @@ from untuned import in_processes
 
 from tfreinforce import ReinforceAgent, load_policy
 
-SEEDS = range(1000, 1003)
+SEEDS = range(1001, 1004)
 POINTER = {"network": "pointer", "baseline": "group"}
 
 
