@@ -15,7 +15,7 @@ frozen = copy.deepcopy(agent)
 
 def divergence(observations: Any, actions: Any, distribution: Any) -> Any:
     """One number for each step, which counts like that step's own loss."""
-    return 3 * distribution.kl_divergence(frozen.distribution(observations))
+    return 10 * distribution.kl_divergence(frozen.distribution(observations))
 
 
 probes, drift = np.random.default_rng(0).normal(0, [0.1, 0.5, 0.1, 0.5], (500, 4)), {}
