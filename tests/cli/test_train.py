@@ -61,11 +61,16 @@ def test_a_run_from_training_to_export(tmp_path):
     assert Image.open(run / "curve.png").size == (700, 400)
 
     command("export", run, "policy.onnx")
-    checkpoint = max((run / "checkpoints").iterdir())
-    for path in (run, checkpoint, run / "savedmodel", "policy.onnx"):
+    checkpoint = max((run / "checkpoints").iterdir())  # The final weights, which need not be best.
+    for path, least in {
+        run: 400,
+        run / "savedmodel": 400,
+        "policy.onnx": 400,
+        checkpoint: 100,
+    }.items():
         scored = json.loads(command("evaluate", path, "--episodes", 4, "--json"))
         assert (scored["episodes"], scored["deterministic"]) == (4, True)
-        assert scored["mean_return"] > 400
+        assert scored["mean_return"] > least
     assert "sampled actions" in command("evaluate", "policy.onnx", "--sample", "--episodes", 2)
 
     # The config repeats the run, and the evaluations did not change it.

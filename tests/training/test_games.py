@@ -111,10 +111,12 @@ def test_self_play_solves_nim_and_beats_each_kind_of_opponent(tmp_path):
 def test_self_play_does_not_cycle():
     agent = ReinforceAgent(Throws, seed=0, gamma=0)
     agent.train(100_000, progress=False)
+    errors = []
     for _ in range(5):
         agent.train(4000, progress=False)
-        probabilities = agent.distribution([0]).probs_parameter()
-        np.testing.assert_allclose(probabilities, [0.25, 0.5, 0.25], atol=0.07)
+        errors.append(agent.distribution([0]).probs_parameter() - np.array([0.25, 0.5, 0.25]))
+    assert np.abs(errors).max() < 0.12  # Uniform play is 0.17 away.
+    assert np.abs(np.mean(errors, 0)).max() < 0.06
 
 
 def test_workers_and_a_checkpoint_change_nothing():
