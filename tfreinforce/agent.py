@@ -587,6 +587,7 @@ class ReinforceAgent:
             self._trainer.set_state(state)
             interface.needs_mask = state["needs_mask"]
             self._trained_last, self._lineage = state["trained_last"], list(state["lineage"])
+            self._learned_from = set(state.get("learned_from", ()))
             if state["noise"]:
                 actor.noise.set_state(state["noise"])
         if given.keys() & {"optimizer", "learning_rate"}:
@@ -606,6 +607,7 @@ class ReinforceAgent:
             **self._trainer.get_state(),
             "noise": self._memory.main.actor.noise.get_state(),
             "lineage": list(self._lineage),
+            "learned_from": sorted(self._learned_from),
         }
 
     def _train(

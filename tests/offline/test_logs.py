@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from tests.support import make_agent, uniform
-from tfreinforce import InputError
+from tfreinforce import InputError, ReinforceAgent
 
 THREE = spaces.Discrete(3)
 
@@ -25,7 +25,7 @@ def always(*logits):
     return agent
 
 
-def test_it_learns_from_a_skewed_log_and_keeps_to_what_that_holds():
+def test_it_learns_from_a_skewed_log_and_keeps_to_what_that_holds(tmp_path):
     agent, (seen, *columns) = make_agent(action_space=THREE), logged(0)
     log = (pd.DataFrame(seen), *map(pd.Series, columns))
     agent.learn_from(*log)
@@ -33,8 +33,10 @@ def test_it_learns_from_a_skewed_log_and_keeps_to_what_that_holds():
     assert np.mean(chosen == (seen[:, 0] > 0)) > 0.9 and not (chosen == 2).any()
     low, high = agent.estimate(*logged(1)).confidence_interval
     assert low < 10 + 4 * np.mean(logged(1)[0][:, 0].clip(0)) < high < low + 0.8
-    with pytest.warns(UserWarning, match="learned from this log"):
-        agent.estimate(*log)
+    agent.save(tmp_path / "agent.npz")
+    for each in (agent, ReinforceAgent.load(tmp_path / "agent.npz", weights_only=True)):
+        with pytest.warns(UserWarning, match="learned from this log"):
+            each.estimate(*log)
 
 
 def test_a_sampled_policy_is_estimated_under_its_masks():
