@@ -25,16 +25,17 @@ def length(agent: ReinforceAgent, cities: int) -> str:
 def tours() -> Rows:
     agent = ReinforceAgent(routing.Tour, seed=SEEDS[0], **POINTER)
     agent.train(seconds=600, progress=False)
-    yield f"20 cities, 10 minutes, {agent.steps:,} steps", length(agent, 20), "", ""
-    yield "the same on 30 cities", length(agent, 30), "", ""
+    for cities in (20, 30):
+        rule = statistics.fmean(map(routing.farthest_insertion, routing.scored_places(cities)))
+        label = f"{cities} cities, after {agent.steps:,} steps on 20; farthest insertion"
+        yield label, length(agent, cities), f"{rule:.3f}", ""
 
 
 def vector_tours() -> Rows:
     agent = ReinforceAgent(routing.Tours(64), seed=SEEDS[0], **POINTER)
     agent.train(seconds=300, progress=False)
     with tempfile.TemporaryDirectory() as folder:
-        rows, _ = routing.Tours(routing.INSTANCES).reset(seed=routing.FIRST_INSTANCE)
-        np.save(cities := Path(folder, "cities.npy"), rows[..., :2])
+        np.save(cities := Path(folder, "cities.npy"), routing.scored_places())
         theirs = peer("rl4co", 600, SEEDS[0], cities)
     yield "steps, in 5 minutes and in its 10", f"{agent.steps:,}", f"{theirs['steps']:,}", ""
     yield "20 cities", length(agent, 20), f"{theirs['length']:.3f}", ""

@@ -99,6 +99,22 @@ def tour_length(policy, cities: int = 20, instances: int = INSTANCES) -> float:
     return float(total)
 
 
+def farthest_insertion(places: np.ndarray) -> float:
+    """The length of the tour that grows by the city farthest from it, put where it adds least."""
+    distances = np.linalg.norm(places[:, None] - places, axis=2)
+    tour = [int(distances.max(axis=1).argmax())]
+    while len(tour) < len(places):
+        city, onward = int(distances[tour].min(axis=0).argmax()), np.roll(tour, -1)
+        detours = distances[city, tour] + distances[city, onward] - distances[tour, onward]
+        tour.insert(detours.argmin() + 1, city)
+    return float(distances[tour, np.roll(tour, -1)].sum())
+
+
+def scored_places(cities: int = 20) -> np.ndarray:
+    """[instances, cities, 2], of the instances that `tour_length` plays."""
+    return Tours(INSTANCES, cities).reset(seed=FIRST_INSTANCE)[0][..., :2]
+
+
 class Knapsack(gym.Env):
     """Parcels of 1 to 30 kg, each worth about 10 euros a kilo, for a van that takes 70 kg."""
 
