@@ -10,7 +10,7 @@ from untuned import in_processes, trained
 from tfreinforce import ReinforceAgent
 from tfreinforce.envs.description import EnvDescription
 
-SEEDS = range(1000, 1003)
+SEEDS = range(1001, 1004)
 GAMES = 30  # That a score is the mean of. Their actions are sampled.
 # Pgx's PPO after 20M steps, read off the plots of Koyamada et al. (2023).
 MINATAR = {"Asterix": 25, "Breakout": 50, "Freeway": 63, "Seaquest": 54, "SpaceInvaders": 150}
