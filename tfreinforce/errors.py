@@ -36,9 +36,11 @@ class MissingExtraError(ReinforceError, ImportError):
     """An optional dependency is not installed."""
 
     def __init__(self, needed_by: str, extra: str) -> None:
+        # Box2D is built from source, and an isolated build would not find pip's swig.
+        how = "swig && pip install --no-build-isolation " if extra == "box2d" else ""
         super().__init__(
             f"{needed_by} needs the '{extra}' extra: in tfreinforce's folder, "
-            f'run pip install ".[{extra}]"'
+            f'run pip install {how}".[{extra}]"'
         )
 
 
