@@ -322,7 +322,7 @@ class ReinforceAgent:
         env: EnvLike | None = None,
         log_info: Sequence[str] | None = None,
         best_of: int | None = None,
-        opponent: "str | FilePath | ReinforceAgent | LoadedPolicy | None" = None,
+        opponent: str | FilePath | ReinforceAgent | LoadedPolicy | None = None,
     ) -> Evaluation:
         """Play whole episodes without learning.
 

@@ -65,7 +65,7 @@ def number(low: float = -math.inf, high: float = math.inf, *, whole: bool = Fals
     def read(given: Any) -> float:
         try:
             value = float(given)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise ValueError(expected) from None
         fits = math.isfinite(value) and low <= value <= high and not isinstance(given, bool)
         if not fits or (whole and not value.is_integer()):
@@ -110,7 +110,7 @@ def sizes(given: Any) -> tuple[int, ...]:
     parts = given.strip("[]()").replace(",", " ").split() if isinstance(given, str) else given
     try:
         return tuple(map(whole(1), [parts] if isinstance(parts, int) else parts))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ValueError("a list of positive whole numbers, such as 64,64") from None
 
 
@@ -119,7 +119,7 @@ def names(given: Any) -> tuple[str, ...]:
     parts = [] if given is None else [given] if isinstance(given, str) else given
     try:
         found = [name.strip() for part in parts for name in text(part).split(",")]
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise ValueError("a list of names") from None
     return tuple(dict.fromkeys(filter(None, found)))
 

@@ -52,7 +52,7 @@ class Actor:
         with self._lock:
             return self.engine.run(observations, noise, mask, state)
 
-    def fork(self) -> "Actor":
+    def fork(self) -> Actor:
         """One with the same engine and noise, and a single state whichever thread calls it."""
         other = copy.copy(self)
         other._own, other._latest = SimpleNamespace(state=None), None

@@ -2,15 +2,13 @@
 
 import reprlib
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
 
 from tfreinforce.errors import InputError
 
 MAX_OPEN_KEYS = 100_000
-Kept = TypeVar("Kept")
 
 
-class Keyed(Generic[Kept]):
+class Keyed[Kept]:
     def __init__(self, make: Callable[[], Kept]) -> None:
         self._make = make
         self.open: dict[Hashable, Kept] = {}

@@ -41,7 +41,7 @@ class Manifest:
         self.outputs = [*self.actions, *(["next_state"] if fields["state_size"] else [])]
 
     @classmethod
-    def of(cls, description: dict[str, Any], interface: Interface) -> "Manifest":
+    def of(cls, description: dict[str, Any], interface: Interface) -> Manifest:
         return cls(
             {
                 "export_format": FORMAT,

@@ -56,7 +56,7 @@ class Runtime:
 
     def _typed(self, observations: Arrays) -> Arrays:
         return (
-            list(map(np.ndarray.astype, observations, self._dtypes))
+            list(map(np.ndarray.astype, observations, self._dtypes, strict=True))
             if self._casts
             else observations
         )

@@ -41,7 +41,7 @@ class EnvDescription:
         if self.atari and (self.wrappers or self.envpool):
             raise InputError("atari runs on ale-py's vector env, so takes no wrappers or envpool.")
 
-    def as_usual(self) -> "EnvDescription":
+    def as_usual(self) -> EnvDescription:
         """With preprocessing if it is an Atari game, unless the user has seen to that."""
         as_it_comes = not self.wrappers and not self.envpool and "obs_type" not in self.args
         return replace(self, atari=as_it_comes and self.name.startswith(atari.NAMESPACE))
@@ -51,11 +51,11 @@ class EnvDescription:
         """The id without its module."""
         return self.id.rpartition(":")[2]
 
-    def same_task(self, other: "EnvDescription") -> bool:
+    def same_task(self, other: EnvDescription) -> bool:
         tasks = [(x.name, x.without_window().args, x.wrappers, x.atari) for x in (self, other)]
         return tasks[0] == tasks[1]
 
-    def without_window(self) -> "EnvDescription":
+    def without_window(self) -> EnvDescription:
         args = {k: v for k, v in self.args.items() if (k, v) != ("render_mode", "human")}
         return replace(self, args=args)
 

@@ -12,7 +12,7 @@ from tfreinforce.envs.results import read_rewards, unpacked
 from tfreinforce.errors import InputError
 
 RESULTS = ("wins", "draws", "losses")
-Turns = Generator[tuple[Hashable, Any, Any], Any, None]  # Seat, observation and info; the action.
+Turns = Generator[tuple[Hashable, Any, Any], Any]  # Seat, observation and info; the action.
 
 
 class GameLike(Protocol):

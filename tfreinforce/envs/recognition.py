@@ -92,7 +92,7 @@ def _guess(env: Any) -> EnvDescription | None:
         tables.append({"name": name, **getattr(wrapper, "_saved_kwargs", {})})
     try:
         survives = json.loads(json.dumps([args, tables], allow_nan=False)) == [args, tables]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return EnvDescription(spec.id, args, tables) if survives else None
 
@@ -151,7 +151,7 @@ def _equal(first: Any, second: Any) -> bool:
     if isinstance(first, dict):
         return first.keys() == second.keys() and all(_equal(first[k], second[k]) for k in first)
     if isinstance(first, list | tuple):
-        return len(first) == len(second) and all(map(_equal, first, second))
+        return len(first) == len(second) and all(map(_equal, first, second, strict=True))
     if isinstance(first, np.ndarray | np.generic | str | int | float):
         return np.array_equal(first, second)
     if isinstance(first, gym.Space):

@@ -76,7 +76,7 @@ class EnvSource:
         """The description, if the user gave one."""
         return self._description if self._is_named else None
 
-    def stand_in(self) -> "EnvSource":
+    def stand_in(self) -> EnvSource:
         """What to evaluate on. An env object is spared if the same env can be made again, and
         none of its wrappers is there to watch it."""
         named = self.named()
@@ -87,7 +87,7 @@ class EnvSource:
         description = self.description()
         return EnvSource(description) if description else self
 
-    def with_statistics_of(self, trained: AnyEnv) -> "EnvSource":
+    def with_statistics_of(self, trained: AnyEnv) -> EnvSource:
         """The same factory, whose NormalizeObservation has and keeps that env's statistics."""
 
         def make() -> AnyEnv:

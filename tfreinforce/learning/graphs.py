@@ -27,7 +27,7 @@ class Batch(NamedTuple):
     states: Any
 
     @classmethod
-    def of(cls, experience: Experience) -> "Batch":
+    def of(cls, experience: Experience) -> Batch:
         if not experience.states.size:
             return cls(experience.observations, None, None)
         return cls(experience.observations, experience.lengths, experience.states)
@@ -36,7 +36,7 @@ class Batch(NamedTuple):
         return self.lengths is not None and needs_packing(self.lengths)
 
     @classmethod
-    def spec(cls, interface: Interface) -> "Batch":
+    def spec(cls, interface: Interface) -> Batch:
         observations = leaf_specs(interface.observations.leaves)
         if not interface.state_size:
             return cls(observations, None, None)

@@ -94,7 +94,7 @@ class LiveEngine:
         return self._with_scores.run(observations, noise, mask, state)
 
     @cached_property
-    def _with_scores(self) -> "LiveEngine":
+    def _with_scores(self) -> LiveEngine:
         """A program of its own, since `act` should not pay for a log-probability."""
         return LiveEngine(self._policy, self._weights, scored=True)
 

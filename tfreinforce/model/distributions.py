@@ -196,7 +196,7 @@ class ActionDistribution:
             rows.append(tf.stack(list(map(tf.reduce_sum, terms))))
         return list(tf.unstack(tf.add_n(rows)))
 
-    def kl_divergence(self, other: "ActionDistribution") -> tf.Tensor:
+    def kl_divergence(self, other: ActionDistribution) -> tf.Tensor:
         pairs = zip(self._elements(), other._elements(), strict=True)
         return _total([a.kl_divergence(b) for a, b in pairs])
 

@@ -21,7 +21,7 @@ class Log(NamedTuple):
     table: Experience
     log_probs: np.ndarray  # Of the actions, under the policy that chose them.
 
-    def take(self, rows: np.ndarray) -> "Log":
+    def take(self, rows: np.ndarray) -> Log:
         return Log(take(self.table, rows), self.log_probs[rows])
 
     def weights(self, policy: Policy) -> np.ndarray:

@@ -48,7 +48,7 @@ class RolloutBuffer:
                 "more often, or train with a horizon or fewer lanes."
             )
 
-    def extend(self, other: "RolloutBuffer") -> None:
+    def extend(self, other: RolloutBuffer) -> None:
         """Take its steps, after these."""
         self._rows += other._rows
 
@@ -90,7 +90,7 @@ class RolloutBuffer:
                 self._rows[time] = (observations, actions, mask, step._replace(idle=idle))
         self.open_returns[is_open] = self.open_lengths[is_open] = 0
 
-    def copy(self, interface: Interface) -> "RolloutBuffer":
+    def copy(self, interface: Interface) -> RolloutBuffer:
         twin = RolloutBuffer(interface, self._lanes)
         twin._rows = list(self._rows)
         twin.open_returns[:], twin.open_lengths[:] = self.open_returns, self.open_lengths

@@ -96,7 +96,7 @@ class Collector:
             lost |= lanes.ages() != ages
             for seen, expected in zip(lanes.observations, position.observations, strict=True):
                 lost |= (seen != expected).reshape(lanes.count, -1).any(axis=1)
-        except (ReinforceError, ValueError, TypeError, KeyError):  # It is not as it was.
+        except ReinforceError, ValueError, TypeError, KeyError:  # It is not as it was.
             lost[:] = True
         self._states[:] = position.states
         self._buffer.open_returns[:] = position.returns

@@ -50,7 +50,8 @@ class Decisions:
         if len(found) > 1:
             # A spare act() after the step saw what the array holds now, not what it held.
             now = self._layout.read(observation, self._lanes)
-            found = [x for x in found if not all(map(np.array_equal, now, x[1]))] or found
+            moved = [x for x in found if not all(map(np.array_equal, now, x[1], strict=True))]
+            found = moved or found
         return Decision._make(found[0]) if found else None
 
     def find_actions(self, action: Any) -> Arrays | None:

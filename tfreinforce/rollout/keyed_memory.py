@@ -83,7 +83,7 @@ class KeyedMemory:
         if key is None:
             self.main.reset()
 
-    def copy_from(self, other: "KeyedMemory") -> None:
+    def copy_from(self, other: KeyedMemory) -> None:
         self.main.copy_from(other.main)
         for key, memory in other._keys.open.items():
             self._keys.of(key).copy_from(memory)

@@ -150,7 +150,7 @@ class Memory:
         self._decisions.clear_masks()
         self._resetting, self._next_observations, self._infos = None, None, {}
 
-    def copy_from(self, other: "Memory") -> None:
+    def copy_from(self, other: Memory) -> None:
         """Take over all that another memory holds. Its arrays are never written to."""
         self.buffer = other.buffer.copy(self._interface)
         self._first_states, self._resetting = other._first_states, other._resetting

@@ -23,7 +23,7 @@ class Position:
     lengths: np.ndarray
     actions: list[Arrays]  # Not by lane: a [lanes, time, ...] array for each batch and leaf.
 
-    def after(self, earlier: "Position | None") -> "Position":
+    def after(self, earlier: Position | None) -> Position:
         """This one, with as many of the earlier batches' actions as its lanes need."""
         batches = [*(earlier.actions if earlier else []), *self.actions]
         values = sum(leaf[:, 0].size for leaf in batches[-1]) if batches else 1
@@ -39,7 +39,7 @@ class Position:
         """[lanes, time, ...] for each leaf. A lane's last `ages` are its open episode's."""
         return [np.concatenate(leaf, axis=1) for leaf in zip(*self.actions, strict=True)]
 
-    def of_lanes(self, lanes: range) -> "Position":
+    def of_lanes(self, lanes: range) -> Position:
         rows = slice(lanes.start, lanes.stop)
         return Position(
             self.origins[rows],
@@ -52,7 +52,7 @@ class Position:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["Position"]) -> "Position":
+    def joined(cls, parts: Sequence[Position]) -> Position:
         """Several workers' lanes, in order."""
         if len(parts) == 1:
             return parts[0]

@@ -26,7 +26,7 @@ class RunFolder:
         self.summary = path / "summary.json"
 
     @classmethod
-    def around(cls, path: Path) -> "RunFolder | None":
+    def around(cls, path: Path) -> RunFolder | None:
         """The run that this is, or whose own export or checkpoint this is."""
         path = path.resolve()
         if path.parent.name == "checkpoints":

@@ -42,5 +42,5 @@ def _is_whole(row: Row) -> bool:
     try:
         values = numbers(row)
         return None not in row.values() and all(math.isfinite(values[name]) for name in COUNTERS)
-    except (ValueError, TypeError, KeyError):
+    except ValueError, TypeError, KeyError:
         return False

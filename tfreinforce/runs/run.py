@@ -57,7 +57,7 @@ class Run(Callback):
         self._evaluation_return, self._evaluation_is_due = math.nan, False
         self._is_saved = False
 
-    def around(self, train: Callable[["Run"], Progress], planned: bool = False) -> Progress:
+    def around(self, train: Callable[[Run], Progress], planned: bool = False) -> Progress:
         """Call `train` with this callback. A `planned` folder may hold the run's config."""
         self._check_settings()
         folder, is_new = self._folder, self._folder.is_unused()
@@ -127,7 +127,7 @@ class Run(Callback):
         elif not (folder.is_unused() or (planned and not folder.has_begun())):
             raise folder.in_use()
 
-    def _train(self, train: Callable[["Run"], Progress]) -> Progress:
+    def _train(self, train: Callable[[Run], Progress]) -> Progress:
         is_new = self._newest is None
         try:
             if is_new:

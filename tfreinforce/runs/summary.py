@@ -63,7 +63,7 @@ def read_summary(folder: RunFolder) -> RunSummary | None:
         values = json.loads(folder.summary.read_bytes())
         names = (field.name for field in dataclasses.fields(RunSummary))
         return RunSummary(**{name: values[name] for name in names if name in values})
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         warnings.warn(f"{folder.summary} is damaged, so it is not used.", stacklevel=1)
         return None
 

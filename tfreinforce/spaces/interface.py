@@ -58,7 +58,7 @@ class Interface:
         """The observation's leaves whose first axis is the items."""
         return [] if self.items is None else [self.items, *self.mask_leaves]
 
-    def for_items(self, count: int) -> "Interface":
+    def for_items(self, count: int) -> Interface:
         """The same for that many items, if the policy points."""
         actions: Any = self.actions.space
         if self.items is None or count == self.mask_size:
@@ -72,7 +72,7 @@ class Interface:
 
     def fitted_to(
         self, observation_space: spaces.Space, action_space: spaces.Space, owner: str
-    ) -> "Interface":
+    ) -> Interface:
         """`check_spaces`, but an env may have another number of items."""
         fitted = (
             self.for_items(int(action_space.n))

@@ -131,7 +131,7 @@ def as_array(value: Any) -> np.ndarray:
         array = np.asarray(value)
         if array.dtype.hasobject and all(isinstance(x, NUMBERS) for x in array.flat):
             return array.astype(np.float64)  # A row of a table with mixed columns, say.
-    except (ValueError, OverflowError):  # Ragged, or huge.
+    except ValueError, OverflowError:  # Ragged, or huge.
         return np.asarray(None)
     return array
 

@@ -72,6 +72,4 @@ def claim_tensorflow() -> None:
 
 def usable_cores() -> int:
     """How many cores this process may run on."""
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return os.process_cpu_count() or 1

@@ -82,7 +82,7 @@ class Task:
         if self._sampler:
             self._sampler.close()
 
-    def copy_from(self, other: "Task") -> None:
+    def copy_from(self, other: Task) -> None:
         """Take the scores of a task on the same source. An env object is never replayed."""
         self._take(other.get_state())
         self._in_doubt = None

@@ -117,7 +117,7 @@ class ProcessPool:
         worker = self._workers[index]
         try:
             answer, said = pickle.load(worker.stdout)  # type: ignore[arg-type]
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             code = worker.wait()
             how = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
             raise TrainingError(f"Worker {index} {how}.") from None

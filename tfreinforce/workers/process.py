@@ -37,7 +37,7 @@ def serve(calls: BinaryIO, answers: BinaryIO) -> None:
             while True:
                 method, arguments = pickle.load(calls)
                 answer(getattr(worker, method)(*arguments))
-        except (EOFError, BrokenPipeError):
+        except EOFError, BrokenPipeError:
             pass  # The learner has finished, or is gone.
         except Exception as error:
             with suppress(BrokenPipeError):

@@ -107,7 +107,7 @@ def creating_runs(
             RunFolder(run).write_config(each)
     try:
         yield path
-    except (InputError, ImportError):
+    except InputError, ImportError:
         for run in (*runs, path):
             RunFolder(run).remove_if_unbegun()
         raise

@@ -122,7 +122,7 @@ def _open_export(path: Path) -> Stored:
     return Stored(score, policy.metadata["env"])
 
 
-def _open_agent(path: Path) -> tuple["ReinforceAgent", dict[str, Any] | None]:
+def _open_agent(path: Path) -> tuple[ReinforceAgent, dict[str, Any] | None]:
     """A run's agent, with the policy that the run exported; or a checkpoint's. And its env."""
     from tfreinforce.agent import ReinforceAgent
 
