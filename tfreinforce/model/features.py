@@ -8,14 +8,8 @@ import numpy as np
 import tensorflow as tf
 from gymnasium import spaces
 
-from tfreinforce.model.images import (
-    Background,
-    channels_last,
-    image_shape,
-    is_grid,
-    is_image,
-    some_frames,
-)
+from tfreinforce.model.images import Background, channels_last, some_frames
+from tfreinforce.spaces.images import image_shape, is_grid, is_image
 from tfreinforce.spaces.interface import MASK_KEY
 from tfreinforce.spaces.layout import Layout
 from tfreinforce.spaces.leaves import BoxLeaf, ChoiceLeaf, Leaf

@@ -7,9 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tfreinforce.model.images import MIN_IMAGE_SIDE
 from tfreinforce.model.networks.chunks import in_chunks
 from tfreinforce.model.tracing import current_form
+from tfreinforce.spaces.images import MIN_IMAGE_SIDE
 
 PATCH = 4  # Pixels. The first layer costs the most, so its patches hardly overlap.
 MAX_CELLS, MAX_OUTPUTS = 25, 512  # Of the last layer. K-FAC inverts a matrix as wide as that.

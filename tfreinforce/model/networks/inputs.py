@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfreinforce.errors import InputError
 from tfreinforce.model.features import Encoder, is_given_raw, reshape
-from tfreinforce.model.images import image_shape, is_image
+from tfreinforce.spaces.images import image_shape, is_image
 from tfreinforce.spaces.leaves import Leaf
 
 
