@@ -20,7 +20,7 @@ from tfreinforce.checkpoints.restoring import reading, state_for, stored_spaces,
 from tfreinforce.config import AgentOptions, Options, overriding
 from tfreinforce.deploy.export import export_policy
 from tfreinforce.deploy.loading import LoadedPolicy, as_opponent
-from tfreinforce.envs.sources import GAME, EnvLike, EnvSource
+from tfreinforce.envs.sources import GAME, EnvLike, EnvSource, traits_of
 from tfreinforce.errors import InputError
 from tfreinforce.learning.baselines import ValueBaseline
 from tfreinforce.learning.learner import Learner, UpdateStats
@@ -566,7 +566,9 @@ class ReinforceAgent:
     ) -> None:
         if "learning_rate" in given and not isinstance(given.get("optimizer", ""), str):
             raise InputError("A Keras optimiser has its own learning_rate: set it there.")
-        given = architecture_for(given) | given
+        env_class = source.class_name if source else state and state["env_class"]
+        self._traits = traits_of(observation_space, action_space, str(env_class).startswith(GAME))
+        given = architecture_for(given, self._traits) | given
         if given.get("seed") is None:
             given["seed"] = secrets.randbits(31)
         if source and given.get("returns") == "outcome" and given.get("success_return") is None:
@@ -575,8 +577,6 @@ class ReinforceAgent:
             observation_space, action_space, Options.of(overriding({}, given))
         )
         interface, engine = learner.policy.interface, LiveEngine(learner.policy, learner.weights)
-        env_class = source.class_name if source else state and state["env_class"]
-        self._is_game = str(env_class).startswith(GAME)
         self._set_options(given)
         self._trainer = Trainer(learner, engine, Task(source, interface))
         actor = Actor(engine, interface, derive_seed(given["seed"], "acting"))
@@ -594,10 +594,9 @@ class ReinforceAgent:
             learner.optimizer(self._learn_options)  # Refuses a bad one now.
 
     def _set_options(self, given: dict[str, Any]) -> None:
-        is_tabular = self._learner.policy.interface.is_tabular
         self._given = given
-        self._learn_options = Options.of(with_own_loop_settings(given, self._is_game))
-        self._train_options = Options.of(with_general_settings(given, is_tabular, self._is_game))
+        self._learn_options = Options.of(with_own_loop_settings(given, self._traits))
+        self._train_options = Options.of(with_general_settings(given, self._traits))
 
     def _get_state(self) -> State:
         return {

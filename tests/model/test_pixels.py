@@ -9,12 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import python
-from tfreinforce import ReinforceAgent, load_policy
+from tfreinforce import Options, ReinforceAgent, load_policy
 from tfreinforce.model.features import Encoder
 from tfreinforce.model.images import Background
 from tfreinforce.model.networks.convolutions import MAX_OUTPUTS, _fitted, convolutions, convolve
 from tfreinforce.model.tracing import Form
 from tfreinforce.spaces.layout import Layout
+from tfreinforce.workflows import plan_run
 
 SCREEN = spaces.Box(0, 255, (2, 30, 33), np.uint8)
 
@@ -42,6 +43,17 @@ def test_a_faint_dot_at_the_screens_edge_is_found(tmp_path):
     assert agent.evaluate().mean_return >= 0.95
     policy, env = load_policy(agent.export(tmp_path / "policy.tflite")), Dot()
     assert np.mean([policy.act(env.reset(seed=seed)[0]) == env.side for seed in range(40)]) >= 0.9
+
+
+def test_an_image_brings_defaults_of_its_own_to_python_and_the_command():
+    agent, planned = ReinforceAgent(Dot, seed=0), plan_run({"env": f"{__name__}:Dot"}).options
+    assert (agent.options.hidden_sizes, agent.options.gae_lambda) == ((256,), 1)
+    agent.train(1, progress=False)
+    for options in (agent.options, planned):
+        assert (options.hidden_sizes, options.gae_lambda) == ((256,), 0.9)
+    earlier = plan_run({"env": f"{__name__}:Dot", "encoder": "plain", "value_optimizer": "adam"})
+    assert earlier.options.hidden_sizes == Options().hidden_sizes
+    assert earlier.options.value_learning_rate == Options().value_learning_rate
 
 
 class Neighbours(gym.Env):

@@ -21,7 +21,8 @@ from tfreinforce.envs.recognition import OBSERVERS, are_made_alike, recognise
 from tfreinforce.envs.results import blamed
 from tfreinforce.envs.vector_lanes import ArrayLanes, VectorLanes, autoreset_mode
 from tfreinforce.errors import InputError
-from tfreinforce.presets import goal_of
+from tfreinforce.presets import Traits, goal_of
+from tfreinforce.spaces.images import is_image
 from tfreinforce.spaces.interface import Interface
 
 AnyEnv = gym.Env | VectorEnv
@@ -155,6 +156,11 @@ class EnvSource:
         self.normalizes_outside = any(isinstance(layer, OUTSIDE_STATISTICS) for layer in every)
         if isinstance(inner := env.unwrapped, AsyncVectorEnv):
             self.normalizes_outside |= any(inner.call("has_wrapper_attr", "obs_rms"))
+
+
+def traits_of(observation_space: gym.Space, action_space: gym.Space, is_game: bool) -> Traits:
+    interface = Interface(observation_space, action_space)
+    return Traits(interface.is_tabular, any(map(is_image, interface.observations.leaves)), is_game)
 
 
 def check_exportable(normalizes_outside: bool) -> None:

@@ -5,9 +5,17 @@ import tomllib
 from collections.abc import Mapping
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from typing import Any, NamedTuple
 
 from tfreinforce.config import POINTER, overriding
+
+
+class Traits(NamedTuple):
+    """What the defaults depend on, of an env."""
+
+    tabular: bool  # Observations and actions are all discrete.
+    pixels: bool  # An observation holds an image.
+    game: bool
 
 
 def preset_names() -> list[str]:
@@ -30,33 +38,37 @@ def load_preset(env_id: str | None, tabular: bool = False) -> dict[str, Any]:
 
 
 def settings_for(
-    given: Mapping[str, Any], tabular: bool, game: bool, env_id: str | None = None
+    given: Mapping[str, Any], traits: Traits, env_id: str | None = None
 ) -> dict[str, Any]:
     """Those of `train()` or the command that suit the `given` options, which are checked."""
-    values = load_preset(env_id, tabular and not given.get("recurrent"))
+    values = load_preset(env_id, traits.tabular and not given.get("recurrent"))
+    if traits.pixels:
+        values |= _read("pixels")
     if given.get("baseline") == "group":
         values |= _read("group") | _read("group_training")
-    return values | (_read("game") if game else {}) | architecture_for(given)
+    return values | (_read("game") if traits.game else {}) | architecture_for(given, traits)
 
 
-def architecture_for(given: Mapping[str, Any]) -> dict[str, Any]:
-    return _read("pointer") if given.get("network") == POINTER else {}
+def architecture_for(given: Mapping[str, Any], traits: Traits) -> dict[str, Any]:
+    if given.get("network") == POINTER:
+        return _read("pointer")
+    return _read("pixels_network") if traits.pixels and given.get("encoder") != "plain" else {}
 
 
-def with_general_settings(given: Mapping[str, Any], tabular: bool, game: bool) -> dict[str, Any]:
+def with_general_settings(given: Mapping[str, Any], traits: Traits) -> dict[str, Any]:
     """The options that `train()` uses for an agent that was `given` these."""
-    general = settings_for(given, tabular, game)
+    general = settings_for(given, traits)
     del general["steps"]
     if "learning_rate" in given:  # A learning rate is Adam's, unless it is said to be K-FAC's.
         del general["optimizer"]
     return overriding(general, given)
 
 
-def with_own_loop_settings(given: Mapping[str, Any], game: bool) -> dict[str, Any]:
+def with_own_loop_settings(given: Mapping[str, Any], traits: Traits) -> dict[str, Any]:
     """The options that `learn()` uses for an agent that was `given` these."""
     chooses = given.keys() & {"optimizer", "learning_rate"}
     values = {} if chooses else _read("own_loop")
-    values |= {name: _read("game")[name] for name in ("entropy_bonus", "magnet") if game}
+    values |= {name: _read("game")[name] for name in ("entropy_bonus", "magnet") if traits.game}
     return overriding(values | (_read("group") if given.get("baseline") == "group" else {}), given)
 
 

@@ -11,14 +11,13 @@ from typing import Any
 from tfreinforce.checkpoints.archive import read_checkpoint
 from tfreinforce.config import ARCHITECTURE, POINTER, Options
 from tfreinforce.envs.description import EnvDescription
-from tfreinforce.envs.sources import EnvSource, check_exportable
+from tfreinforce.envs.sources import EnvSource, check_exportable, traits_of
 from tfreinforce.errors import InputError
 from tfreinforce.presets import settings_for
 from tfreinforce.runs.config import RunConfig, RunSettings, check_names, layered, read_toml
 from tfreinforce.runs.folder import RunFolder
 from tfreinforce.runs.resuming import NAME_THE_ENV, described_env
 from tfreinforce.runs.summary import RunSummary, read_summary
-from tfreinforce.spaces.interface import Interface
 from tfreinforce.system.files import FilePath
 from tfreinforce.system.process import usable_cores
 
@@ -64,10 +63,10 @@ def plan_run(given: Mapping[str, Any], use_preset: bool = True) -> RunConfig:
         given = {**given, "atari": description.atari}
     source = EnvSource(description)
     check_exportable(source.normalizes_outside)
-    tabular = Interface(source.observation_space, source.action_space).is_tabular
+    traits = traits_of(source.observation_space, source.action_space, source.is_game)
     options = Options.read({k: v for k, v in given.items() if k in Options.names()})
     env_id = getattr(description.entry(), "id", None) if use_preset else None
-    preset = settings_for(options, tabular, source.is_game, env_id)
+    preset = settings_for(options, traits, env_id)
     if settings.init_from:
         start = _stored_agent(Path(settings.init_from).expanduser())
         preset, given = preset | _architecture(start), {**given, "init_from": str(start)}
