@@ -113,6 +113,11 @@ def test_ready_trained_policies_reach_their_thresholds(env):
     assert result["mean_return"] >= THRESHOLDS[env]
 
 
+def test_the_ready_trained_pong_wins():
+    words = ("evaluate", ROOT / "savedmodels/ALE-Pong-v5", "--episodes", 1, "--json")
+    assert json.loads(command(*words))["mean_return"] >= 15
+
+
 def test_play_records_and_shows(tmp_path):
     import imageio.v2 as imageio
 
