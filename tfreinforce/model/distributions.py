@@ -89,7 +89,7 @@ class Choices:
             return flat
         if leaf.counts.min() < leaf.counts.max():
             flat = self._padded(flat, np.arange(leaf.size))
-        return reshape(flat, (*leaf.shape, leaf.counts.max()))
+        return reshape(flat, (*leaf.shape, int(leaf.counts.max())))
 
     def _padded(self, flat: tf.Tensor, elements: np.ndarray) -> tf.Tensor:
         """[batch, elements, most options]; what an element lacks can never be chosen."""

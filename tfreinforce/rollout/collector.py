@@ -138,7 +138,7 @@ class Collector:
                     break
                 lanes.is_last_episode = not keep and quotas.sum() == 1
                 idle = None if quotas.all() else quotas == 0
-                deadline = limit + started[quotas > 0].min()
+                deadline = limit + int(started[quotas > 0].min())
         experience = buffer.experience(first_states, horizon, lanes.observations, cut=True)
         self._actions = buffer.actions() if horizon else []
         buffer.clear()
