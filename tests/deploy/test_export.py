@@ -124,6 +124,12 @@ def test_the_savedmodels_signatures(tmp_path):
     assert alone.numpy().tolist() == by_row[60:100].tolist()  # Whatever else is in the batch.
 
 
+def test_a_savedmodel_holds_its_weights_once(tmp_path):
+    agent = make_agent(hidden_sizes=(400, 400))
+    size = (agent.export(tmp_path / "model") / "saved_model.pb").stat().st_size
+    assert 1 < size / (4 * agent.policy.count_params()) < 1.3
+
+
 def test_exports_run_without_this_package(tmp_path):
     agent = shake(make_agent(action_space=spaces.Discrete(5, start=10)))
     expected = agent.act(ZERO + 1, deterministic=True)

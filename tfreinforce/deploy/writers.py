@@ -19,22 +19,17 @@ ONNX_OPSET = 17
 
 def write_savedmodel(signatures: Signatures, manifest: Manifest, path: Path) -> None:
     module = tf.Module()
-    module.with_noise = signatures.general()
-    served = {
-        "serving_default": signatures.greedy(),
-        "sample": signatures.seeded(),
-        "sample_rows": signatures.seeded_by_row(),
-    }
+    module.with_noise = signatures.general
     path.mkdir()
     with plain_path(path) as plain:
-        tf.saved_model.save(module, plain, served)
+        tf.saved_model.save(module, plain, signatures.served())
     (path / IN_SAVEDMODEL).parent.mkdir()
     (path / IN_SAVEDMODEL).write_text(manifest.to_json())
 
 
 def write_tflite(signatures: Signatures, manifest: Manifest, path: Path) -> None:
     module = tf.Module()
-    module.functions = [signatures.greedy(), signatures.general()]
+    module.functions = [signatures.greedy(), signatures.general]
     functions = [function.get_concrete_function() for function in module.functions]
     path.write_bytes(tf.lite.TFLiteConverter.from_concrete_functions(functions, module).convert())
     with zipfile.ZipFile(path, "a") as archive:  # As TFLite's own tools attach files.
@@ -43,7 +38,7 @@ def write_tflite(signatures: Signatures, manifest: Manifest, path: Path) -> None
 
 def write_onnx(signatures: Signatures, manifest: Manifest, path: Path) -> None:
     onnx, tf2onnx = (require(name, "ONNX export", "onnx") for name in ("onnx", "tf2onnx"))
-    function, interface = signatures.general(), manifest.interface
+    function, interface = signatures.general, manifest.interface
     model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=ONNX_OPSET)
     # A model has one graph, so these become constants. `OnnxRuntime` frees them again to sample.
     _, noise_size, mask_size = acting_specs(interface)
