@@ -18,6 +18,19 @@ def test_a_solved_runs_export_must_reach_the_target_greedily(final_arm, exported
     assert agent.act(0, deterministic=True) == final_arm
 
 
+@pytest.mark.parametrize(("target", "episodes"), [(1, 16), (2, 16 + 64), (None, 0)])
+def test_weights_that_are_well_ahead_play_few_episodes(target, episodes):
+    played = []
+
+    def reward(observation, arm):
+        played.append(arm)
+        return 1
+
+    agent = ReinforceAgent(lambda: OneShot(TWO, TWO, reward), seed=0)
+    assert choose_weights(agent._trainer, agent.options, reached=target) == "final"
+    assert len(played) == episodes
+
+
 def test_no_evaluation_plays_the_episodes_that_chose_the_policy():
     seeds = []
 

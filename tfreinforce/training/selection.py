@@ -1,5 +1,7 @@
 """Chooses among the final weights and their snapshots."""
 
+from dataclasses import replace
+
 from tfreinforce.config import Options
 from tfreinforce.training.evaluation import Evaluation, EvaluationPlan
 from tfreinforce.training.evaluator import evaluate_agent
@@ -7,6 +9,7 @@ from tfreinforce.training.trainer import Trainer
 
 # No evaluation that a user asks for plays these episodes, which would flatter their winner.
 PLAYOFF = EvaluationPlan(episodes=64, log_info=(), purpose="selection")
+FIRST_ROUND = replace(PLAYOFF, episodes=16)  # Enough where the final weights are well ahead.
 
 
 def choose_weights(trainer: Trainer, options: Options, reached: float | None) -> str:
@@ -23,11 +26,12 @@ def choose_weights(trainer: Trainer, options: Options, reached: float | None) ->
     if not in_doubt or source.is_game or source.stand_in().given is not None:
         return "final"
 
-    def play(name: str) -> Evaluation:
-        return evaluate_agent(trainer, options, PLAYOFF, weights=snapshots.get(name))
+    def play(name: str, plan: EvaluationPlan = PLAYOFF) -> Evaluation:
+        return evaluate_agent(trainer, options, plan, weights=snapshots.get(name))
 
-    final = play("final")
-    if reached is not None and final.confidence_interval[0] >= reached:
-        return "final"
+    for plan in [PLAYOFF] if reached is None else [FIRST_ROUND, PLAYOFF]:
+        final = play("final", plan)
+        if reached is not None and final.confidence_interval[0] >= reached:
+            return "final"
     means = {"final": final.mean_return} | {x: play(x).mean_return for x in sorted(snapshots)}
     return max(means, key=means.__getitem__)
