@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from tests.support import command
-from tfreinforce import InputError, ReinforceAgent, load_policy
+from tfreinforce import InputError, Options, ReinforceAgent, load_policy
 from tfreinforce.envs.atari import vector_game
 from tfreinforce.envs.description import EnvDescription
 from tfreinforce.envs.sources import EnvSource
+from tfreinforce.learning.advantages import Prediction, credit
+from tfreinforce.rollout.collector import Collector
 from tfreinforce.spaces.interface import Interface
 from tfreinforce.workflows import plan_run
 
@@ -24,6 +26,20 @@ def test_learning_sees_clipped_rewards_and_scores_are_the_games_own():
     steps = [lanes.step([np.array([4])], None) for _ in range(300)]  # Right, and fire.
     assert {step.rewards.item() for step in steps} == {0, 1}
     assert max(step.own_rewards.item() for step in steps) >= 5
+
+
+def test_a_lost_life_ends_the_return_and_not_the_episode():
+    source = EnvSource("ALE/Breakout-v5")
+    lanes = source.opener()(Interface(source.observation_space, source.action_space), 1, 0)
+    lanes.reset(0)
+    game = Collector(lanes).collect_episodes(lambda *_: [np.array([1])], np.array([1]), 2000)
+    assert (len(game.episodes), game.lost_lives.sum()) == (1, 5)
+
+    game.rewards[:] = 1
+    nothing = Prediction(np.zeros(len(game.rewards)), np.zeros(0))
+    steps_left = credit(game, Options(gamma=1), 1, nothing)
+    lives = np.diff(np.flatnonzero(game.lost_lives), prepend=-1)
+    assert steps_left.tolist() == [left for life in lives for left in range(life, 0, -1)]
 
 
 def test_the_game_that_is_shown_has_the_frames_of_training():

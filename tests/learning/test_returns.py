@@ -45,6 +45,12 @@ def test_lambda_returns_are_values_plus_discounted_td_errors(episodes, gamma, ga
     np.testing.assert_allclose(actual, expected, atol=1e-8)
 
 
+def test_a_lost_life_splits_its_segment_and_is_not_bootstrapped():
+    lost = np.array([0, 1, 0, 0, 0, 1], bool)  # The second is also its segment's last step.
+    lengths, finals = returns.split_after(lost, np.array([4, 2]), np.array([7.0, 9.0]))
+    assert (lengths.tolist(), finals.tolist()) == ([2, 2, 2], [0, 7, 0])
+
+
 def test_the_mean_baseline_leaves_each_episode_out():
     assert returns.means_of_others(np.array([1.0, 3.0]), np.array([5.0])).tolist() == [4, 3]
     assert returns.means_of_others(np.array([7.0]), np.array([])).tolist() == [0]

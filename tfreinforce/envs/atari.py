@@ -28,11 +28,21 @@ ARGUMENTS = ("repeat_action_probability", "full_action_space", "max_num_frames_p
 
 
 class AtariLanes(VectorLanes):
-    """Learning sees rewards clipped to ±1, and scores are the game's own."""
+    """Learning sees rewards clipped to ±1, and each life as an episode. Scores are the game's."""
+
+    _lives: np.ndarray
 
     def step(self, actions: Arrays, idle: Maybe) -> Step:
-        step = super().step(actions, idle)
-        return step._replace(rewards=np.sign(step.rewards), own_rewards=step.rewards.astype(float))
+        lives, step = self._lives, super().step(actions, idle)
+        return step._replace(
+            rewards=np.sign(step.rewards),
+            own_rewards=step.rewards.astype(float),
+            lost_lives=self._lives < lives,
+        )
+
+    def _observe(self, seen: Any, info: Any) -> None:
+        super()._observe(seen, info)
+        self._lives = np.array(info["lives"])
 
 
 def vector_game(spec: Any, args: Mapping[str, Any], lanes: int) -> VectorEnv:

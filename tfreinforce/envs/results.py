@@ -36,6 +36,7 @@ class Step(NamedTuple):
     endings: dict[int, Ending]  # By lane.
     idle: np.ndarray | None = None  # [lanes]: no real step was taken, so nothing is learned
     own_rewards: Any = None  # [lanes]: the rewards before NormalizeReward, if that wraps the env
+    lost_lives: np.ndarray | None = None  # [lanes], in a game that has lives
 
 
 def read_rewards(rewards: Any, count: int) -> np.ndarray:

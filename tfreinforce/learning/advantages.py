@@ -66,6 +66,8 @@ def credit(
     final_values = np.zeros(len(experience.lengths))
     final_values[experience.continues] = expected.next_values
     rewards, lengths, gamma = experience.rewards, experience.lengths, options.gamma
+    if experience.lost_lives is not None:
+        lengths, final_values = returns.split_after(experience.lost_lives, lengths, final_values)
     return returns.lambda_returns(
         rewards, lengths, gamma, gae_lambda, expected.values, final_values
     )

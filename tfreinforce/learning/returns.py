@@ -52,6 +52,15 @@ def lambda_returns(
     return discounted_sums(rewards + gamma * following, gamma * gae_lambda, lengths)
 
 
+def split_after(
+    ends: np.ndarray, lengths: np.ndarray, final_values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The lengths and final values of segments that also terminate where `ends`, [steps]."""
+    is_last, values = ends.copy(), np.zeros(len(ends))
+    is_last[np.cumsum(lengths) - 1], values[np.cumsum(lengths) - 1] = True, final_values
+    return np.diff(np.flatnonzero(is_last), prepend=-1), (values * ~ends)[is_last]
+
+
 def means_of_others(returns: np.ndarray, earlier: Sequence[float] = ()) -> np.ndarray:
     """For each of `returns`, the mean of the rest of its row and of `earlier`; 0 if of none."""
     others = returns.shape[-1] + len(earlier) - 1

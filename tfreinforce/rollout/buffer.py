@@ -133,9 +133,11 @@ class RolloutBuffer:
         lengths = np.diff(ends, prepend=-1)
         starts = ends - lengths + 1
         rewards = read_rewards([step.rewards for step in steps], times * lanes)[order]
-        own = rewards
+        own, lost_lives = rewards, None
         if steps[0].own_rewards is not None:
             own = np.ravel([step.own_rewards for step in steps])[order]
+        if steps[0].lost_lives is not None:
+            lost_lives = np.ravel([step.lost_lives for step in steps])[order]
 
         resumed = time_of[starts] == 0
         totals = np.add.reduceat(own, starts) + resumed * self.open_returns[lane_of[starts]]
@@ -169,6 +171,7 @@ class RolloutBuffer:
             next_observations=stack_leaves([empty, *following]),
             episodes=sorted(episodes, key=lambda episode: episode.ended_at),
             count=lanes * -(-times // horizon) if horizon else len(lengths),
+            lost_lives=lost_lives,
         )
 
     def clear(self) -> None:

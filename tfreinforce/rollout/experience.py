@@ -38,6 +38,7 @@ class Experience:
     episodes: list[Episode]
     count: int  # The n of the loss: episodes, or windows.
     group_size: int | None = None  # Consecutive segments from one start, if that is known.
+    lost_lives: np.ndarray | None = None  # [steps]: where the return ends, and the episode need not
 
 
 def combine(parts: Sequence[Experience]) -> Experience:
@@ -51,10 +52,10 @@ def combine(parts: Sequence[Experience]) -> Experience:
             merged[field.name] = sorted(chain(*values), key=lambda episode: episode.ended_at)
         elif field.name == "count":
             merged[field.name] = sum(values)
-        elif field.name == "group_size":
-            merged[field.name] = values[0]
         elif field.name == "masks":
             merged[field.name] = joined_masks(values, (len(part.rewards) for part in parts))
+        elif field.name == "group_size" or values[0] is None:
+            merged[field.name] = values[0]
         elif isinstance(values[0], list):
             merged[field.name] = stack_leaves(values)
         else:
