@@ -205,7 +205,6 @@ class ReinforceAgent:
             self._memory.clear()
             self._trainer.count(experience.episodes, played, by_hand=True)
             self._trained_last = False
-            self._learner.baseline.wait()
         return stats
 
     def reset(self, key: Hashable = None) -> None:

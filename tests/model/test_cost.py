@@ -1,5 +1,7 @@
 """The arrangements that keep cost level give the same numbers as the plain ones."""
 
+import gc
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -7,8 +9,9 @@ from gymnasium import spaces
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import make_agent, weights
-from tfreinforce.model import recurrence
+from tests.support import ZERO, make_agent, weights
+from tfreinforce.learning import graphs
+from tfreinforce.model import recurrence, runtime
 from tfreinforce.model.distributions import ActionDistribution
 from tfreinforce.model.networks import chunks
 from tfreinforce.model.recurrence import Recurrence
@@ -56,6 +59,36 @@ def test_a_ragged_batch_gives_the_same_update_when_packed(monkeypatch):
         agents[-1].learn()
     assert recurrence.needs_packing(lengths)
     np.testing.assert_allclose(*map(weights, agents), atol=1e-5)
+
+
+def learn_once(agent):
+    for step in range(4):
+        agent.remember(ZERO + step, step % 2, step)
+    agent.learn()
+    return agent
+
+
+def test_a_direct_call_gives_the_same_update_and_leaves_the_threads_limit(monkeypatch):
+    usual = runtime._get_parallelism()
+    direct = learn_once(make_agent())
+    assert runtime._get_parallelism() == usual > 1
+    monkeypatch.setattr(graphs, "MAX_SMALL_WEIGHTS", 0)
+    plain = learn_once(make_agent())
+    np.testing.assert_allclose(weights(direct), weights(plain), atol=1e-5)
+    assert direct.value(ZERO) == pytest.approx(plain.value(ZERO), abs=1e-5)
+
+
+def test_a_dropped_agents_kernels_go_and_others_learn_on(monkeypatch):
+    removed, remove = [], runtime.context.remove_function
+    monkeypatch.setattr(
+        runtime.context, "remove_function", lambda x: remove(x) or removed.append(x)
+    )
+    kept, dropped = (learn_once(make_agent(optimizer="sgd", baseline="none")) for _ in range(2))
+    expected = learn_once(dropped).policy.get_weights()
+    del dropped, removed[:]
+    gc.collect()
+    np.testing.assert_equal(learn_once(kept).policy.get_weights(), expected)
+    assert any("StatefulPartitionedCall" in str(name) for name in removed)
 
 
 def test_images_in_chunks_give_the_same_update(monkeypatch):

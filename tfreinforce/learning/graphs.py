@@ -1,6 +1,6 @@
 """Compiles the learner's methods, and the batch that they take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, NamedTuple
 
@@ -11,11 +11,12 @@ import tensorflow as tf
 from tfreinforce.model.compiling import leaf_specs
 from tfreinforce.model.policy import Policy
 from tfreinforce.model.recurrence import needs_packing
-from tfreinforce.model.runtime import call_flat, running_directly, tracing_own_graph
+from tfreinforce.model.runtime import DirectCall, call_flat, running_directly, tracing_own_graph
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.interface import Interface
 
 MAX_SMALL_WEIGHTS, MAX_SMALL_ITEMS = 200_000, 15
+MAX_SERIAL_PRODUCTS = 50_000_000  # Rows times weights.
 PER_STEP = tf.TensorSpec([None])
 
 
@@ -51,26 +52,31 @@ class Graph:
     small task takes to solve.
     """
 
-    def __init__(self, method: Callable[..., Any], *specs: Any, small: bool) -> None:
-        self._mode = running_directly if small else nullcontext
+    def __init__(self, method: Callable[..., Any], *specs: Any, models: Sequence[Any]) -> None:
+        """`models` are the policy, and any other network that it runs."""
+        small = are_small(*models)
+        self._serial_rows = MAX_SERIAL_PRODUCTS // sum(model.count_params() for model in models)
         self._dtypes = [spec.dtype.as_numpy_dtype for spec in _present(specs)]
 
         def flat(*tensors: tf.Tensor) -> Any:
             given = iter(tensors)
             return method(*tf.nest.map_structure(lambda spec: spec and next(given), specs))
 
-        with self._mode(), tracing_own_graph():
+        with running_directly() if small else nullcontext(), tracing_own_graph():
             function = tf.function(flat, autograph=False)
             self._function = function.get_concrete_function(*_present(specs))
         self._captured = self._function.captured_inputs
+        self._direct = DirectCall(self._function) if small else None
 
     def __call__(self, *arguments: Any) -> Any:
+        """The first argument has a row for each step."""
         tensors = [
             x if isinstance(x, tf.Tensor) else tf.constant(np.asarray(x, dtype))
             for x, dtype in zip(_present(arguments), self._dtypes, strict=True)
         ]
-        with self._mode():
+        if self._direct is None:
             return call_flat(self._function, tensors + self._captured)
+        return self._direct(tensors + self._captured, serial=len(tensors[0]) <= self._serial_rows)
 
 
 def specs_like(tensors: list[tf.Tensor]) -> list[tf.TensorSpec]:

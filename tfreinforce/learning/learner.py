@@ -17,7 +17,7 @@ from tfreinforce.config import Options
 from tfreinforce.errors import NotFiniteError
 from tfreinforce.learning.advantages import SCALE_STEPS, RunningMoments, credit, scaled
 from tfreinforce.learning.baselines import BASELINES
-from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small, specs_like
+from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, specs_like
 from tfreinforce.learning.losses import entropy_reward, extra_loss, policy_loss, regularization
 from tfreinforce.learning.magnet import Magnet
 from tfreinforce.learning.optimizers import make_optimizer, optimizer_name, own_rate
@@ -281,9 +281,9 @@ class Learner:
             masks = tf.TensorSpec([None, interface.mask_size], tf.bool) if masked else None
             actions = leaf_specs(interface.actions.leaves)
             specs = (Batch.spec(interface), specs_like(features), actions, masks, PER_STEP)
-            step, small = partial(self._step, options, optimizer), are_small(self.policy)
+            step = partial(self._step, options, optimizer)
             with form.traced():
-                graphs[key] = Graph(step, *specs, tf.TensorSpec([5]), small=small)
+                graphs[key] = Graph(step, *specs, tf.TensorSpec([5]), models=[self.policy])
         return graphs[key]
 
 

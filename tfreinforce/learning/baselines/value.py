@@ -12,7 +12,7 @@ from tfreinforce.config import Options
 from tfreinforce.errors import InputError, NotFiniteError
 from tfreinforce.learning.advantages import Prediction, RunningMoments
 from tfreinforce.learning.baselines.baseline import Baseline
-from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, are_small, specs_like
+from tfreinforce.learning.graphs import PER_STEP, Batch, Graph, specs_like
 from tfreinforce.learning.losses import regularization, value_loss
 from tfreinforce.learning.optimizers import make_optimizer, optimizer_name
 from tfreinforce.learning.optimizers.optimizer import Optimizer, State, StepSize
@@ -24,7 +24,7 @@ from tfreinforce.model.tracing import Form
 from tfreinforce.model.weights import model_state, restore_model
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.layout import Arrays
-from tfreinforce.system.process import THREAD_PREFIX
+from tfreinforce.system.process import THREAD_PREFIX, claim_tensorflow
 
 MIN_MINIBATCH = 128
 MAX_CURVATURE_STEPS = 1024
@@ -36,6 +36,7 @@ class ValueBaseline(Baseline):
     def __init__(self, policy: Policy, options: Options) -> None:
         self._policy, self._options, self._steps = policy, options, options.value_steps
         self.network = ValueNetwork(policy, options)
+        self._models = (policy, self.network)
         if set(map(id, policy.weights)) & set(map(id, self.network.weights)):
             raise InputError("network and value_network must not share weights.")
         self._reads_alike = options.network is None and options.value_network is None
@@ -84,6 +85,8 @@ class ValueBaseline(Baseline):
     def wait(self) -> None:
         fitting = self._fitting
         if fitting:
+            if not fitting.done():
+                claim_tensorflow()  # After a fork, its thread is gone.
             fitting.exception()
             self._fitting = None
             fitting.result()
@@ -116,9 +119,8 @@ class ValueBaseline(Baseline):
     def _predict_graph(self, ragged: bool) -> Graph:
         if ragged not in self._predict_graphs:
             batch, rows = Batch.spec(self._policy.interface), tf.TensorSpec([None], tf.int32)
-            small = are_small(self._policy, self.network)
             with Form(packed=ragged).traced():
-                graph = Graph(self._predict, batch, batch.observations, rows, small=small)
+                graph = Graph(self._predict, batch, batch.observations, rows, models=self._models)
             self._predict_graphs[ragged] = graph
         return self._predict_graphs[ragged]
 
@@ -130,9 +132,10 @@ class ValueBaseline(Baseline):
             self._optimizer.prepare()
             inputs = specs_like(example)
             rows, rate = tf.TensorSpec([self._steps, None], tf.int32), tf.TensorSpec([])
-            small = are_small(self._policy, self.network)
             with Form(chunks).traced():
-                self._fit_graphs[key] = Graph(self._fit, inputs, PER_STEP, rows, rate, small=small)
+                self._fit_graphs[key] = Graph(
+                    self._fit, inputs, PER_STEP, rows, rate, models=self._models
+                )
         return self._fit_graphs[key]
 
     def _features(self, observations: list[tf.Tensor]) -> list[tf.Tensor]:
