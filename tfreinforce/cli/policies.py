@@ -90,5 +90,5 @@ def plot(paths: tuple[Path, ...], out: Path) -> None:
 
 def _prepared(path: Path, sample: bool, log_info: tuple[str, ...], **typed: Any) -> dict[str, Any]:
     if path.exists() and path.suffix.lower() not in (".tflite", ".onnx"):
-        import_tensorflow()
+        import_tensorflow(distributions=False)
     return {"path": path, "deterministic": not sample, "log_info": log_info or None, **typed}

@@ -8,7 +8,7 @@ import signal
 import sys
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import Any
@@ -20,6 +20,8 @@ from tfreinforce.system.process import environment, native_logs_hidden
 from tfreinforce.system.signals import STOP_SIGNALS, handling, uninterrupted
 
 GRACE_SECONDS = 2
+# Keras and TensorFlow import these where they are installed, for audio, pictures and tables.
+UNUSED_BY_KERAS = ("cv2", "matplotlib", "pandas", "scipy")
 
 
 class OneLineErrors(click.Group):
@@ -80,11 +82,24 @@ def _warnings_as_lines() -> Iterator[None]:
         yield
 
 
-def import_tensorflow() -> None:
-    """Its start-up messages are dropped. A failure still raises."""
-    with uninterrupted(), native_logs_hidden(), _uncollected():
+def import_tensorflow(distributions: bool = True) -> None:
+    """Its start-up messages are dropped, but a failure raises. Acting needs no `distributions`."""
+    with uninterrupted(), native_logs_hidden(), _uncollected(), _as_if_absent(UNUSED_BY_KERAS):
         import_module("tfreinforce").ReinforceAgent  # noqa: B018 (it is imported on first use)
         import_module("tensorflow").config.list_logical_devices()
+        if distributions:
+            dir(import_module("tensorflow_probability").distributions)
+
+
+@contextmanager
+def _as_if_absent(packages: Iterable[str]) -> Iterator[None]:
+    hidden: dict[str, Any] = {name: None for name in packages if name not in sys.modules}
+    sys.modules.update(hidden)
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 @contextmanager

@@ -1,5 +1,8 @@
 """The networks: from a space to features, and from features to a distribution or a value."""
 
+# Imported before TensorFlow, it loads each of its parts only when that is first used.
+import tensorflow_probability  # noqa: F401
+
 from tfreinforce.errors import InputError
 from tfreinforce.system.process import environment
 
