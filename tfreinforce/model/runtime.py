@@ -24,7 +24,7 @@ _DIRECT = context.FunctionCallOptions(
     tf.compat.v1.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}}),
 )
 # Of core/util/work_sharder.h, which Python has no binding for. Windows spells them otherwise.
-_core = ctypes.CDLL(_pywrap_tfe.__file__)
+_core = ctypes.PyDLL(_pywrap_tfe.__file__)  # Which keeps the GIL.
 _get_parallelism = getattr(_core, "_ZN10tensorflow26GetPerThreadMaxParallelismEv", lambda: 1)
 _set_parallelism = getattr(_core, "_ZN10tensorflow26SetPerThreadMaxParallelismEi", lambda _: None)
 
