@@ -11,11 +11,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from gymnasium import spaces
 
 from tests.support import VECTOR, ZERO, make_agent, python, shake
 from tests.toy_envs import Ledger
-from tfreinforce import InputError, ReinforceAgent, TrainingError, load_policy
+from tfreinforce import Evaluation, InputError, ReinforceAgent, TrainingError, load_policy
+from tfreinforce.system.process import converting_quietly
 
 BOX, TEN = spaces.Box(-9, 9, (1,)), spaces.Discrete(10)
 EPISODES = np.random.default_rng(0).normal(size=(4, 150, 2))
@@ -120,6 +122,22 @@ def test_a_notebook_is_shown_the_progress(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "ipykernel", sys)
     ReinforceAgent(Ledger, seed=0).train(1)
     assert "512 steps  return" in capsys.readouterr().out
+
+
+def test_a_notebook_is_spared_the_converters_logs(monkeypatch, capfd, caplog):
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    monkeypatch.setattr(threading, "enumerate", lambda: [threading.main_thread()] * 2)
+    with caplog.at_level("INFO", "tensorflow"), converting_quietly():
+        os.write(2, b"native")
+        tf.get_logger().info("routine")
+        tf.get_logger().warning("serious")
+    assert caplog.messages == ["serious"]
+    assert "native" not in capfd.readouterr().err
+
+
+def test_an_evaluation_shows_as_one_line():
+    shown = repr(Evaluation([1.0, 3.0] * 50, [1] * 100, True, 0))
+    assert shown.startswith("<Evaluation: greedy actions: mean return 2 over 100 episodes")
 
 
 def test_help_fits_any_console():

@@ -28,11 +28,17 @@ def environment(**variables: str) -> Iterator[None]:
                 os.environ[name] = value
 
 
+def in_notebook() -> bool:
+    """A script may import ipykernel too, but then its streams are its own."""
+    return "ipykernel" in sys.modules and sys.stderr is not sys.__stderr__
+
+
 @contextmanager
 def native_logs_hidden() -> Iterator[None]:
-    """Drop what a C++ library writes to standard error, unless another thread might write too."""
+    """Drop what a C++ library writes to standard error, unless another thread might write too.
+    A notebook always has threads, but what Python prints there goes another way."""
     others = [t for t in threading.enumerate() if not t.name.startswith(THREAD_PREFIX)]
-    if len(others) > 1 or sys.stderr is None or sys.__stderr__ is None:
+    if (len(others) > 1 and not in_notebook()) or sys.stderr is None or sys.__stderr__ is None:
         yield
         return
     sys.stderr.flush()
@@ -50,7 +56,14 @@ def native_logs_hidden() -> Iterator[None]:
 def converting_quietly() -> Iterator[None]:
     """Around TensorFlow's converters. Where logging is not yet configured, they would configure
     it, and the user's own `basicConfig` would then do nothing."""
+    logger, thread = logging.getLogger("tensorflow"), threading.get_ident()
+
+    def matters(record: logging.LogRecord) -> bool:
+        return record.levelno > logging.INFO or record.thread != thread
+
     with ExitStack() as stack:
+        logger.addFilter(matters)  # In a notebook, it would name each temporary folder.
+        stack.callback(logger.removeFilter, matters)
         if not logging.root.handlers and logging.lastResort:
             logging.root.addHandler(logging.lastResort)
             stack.callback(logging.root.removeHandler, logging.lastResort)

@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import suppress
 
+from tfreinforce.system.process import in_notebook
 from tfreinforce.training.evaluation import format_return
 from tfreinforce.training.trainer import Callback, Progress
 
@@ -20,7 +21,7 @@ class ProgressDisplay(Callback):
         self._total, self._steps, self._advises = total, steps, advises
         self._advice: str | None = None
         self._started = self._shown = time.perf_counter()
-        self._in_notebook = "ipykernel" in sys.modules
+        self._in_notebook = in_notebook()
         self._live = self._in_notebook or (sys.stderr is not None and sys.stderr.isatty())
         self._width = 0  # Of the line on show.
 

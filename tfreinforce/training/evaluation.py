@@ -74,6 +74,9 @@ class Evaluation:
         half = t_975(max(count - 1, 1)) * self.std_return / math.sqrt(count)
         return self.mean_return - half, self.mean_return + half
 
+    def __repr__(self) -> str:
+        return f"<Evaluation: {self}>"
+
     def __str__(self) -> str:
         line = f"{self.env}, " if self.env else ""
         line += "greedy actions" if self.deterministic else "sampled actions"

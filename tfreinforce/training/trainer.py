@@ -35,7 +35,7 @@ class Progress:
     seconds: float  # Spent in train().
     mean_return: float  # Of the last 100 training episodes; for a game, against random play.
     solved: bool
-    update: UpdateStats | None  # The last one.
+    update: UpdateStats | None = dataclasses.field(repr=False)  # The last one.
     stopped_by: str | None = None  # "steps", "episodes", "seconds", "target_return" or "hook"
     # The means of `log_info`'s numbers, and of is_success, over the same episodes.
     info: dict[str, float] = dataclasses.field(default_factory=dict)
