@@ -121,6 +121,14 @@ def test_help_imports_nothing_heavy(words):
     assert not any(name in result.stderr for name in ("tensorflow", "keras", "numpy"))
 
 
+def test_evaluating_imports_only_what_acts():
+    script = "import sys; from tfreinforce.cli import main\n"
+    script += "main(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    result = python("-c", script, "evaluate", ROOT / "savedmodels/CartPole-v1", "--episodes", 1)
+    assert "return 500" in result.stdout
+    assert not {"matplotlib", "pandas", "scipy", "tf_keras"} & set(result.stdout.split())
+
+
 def test_other_keras_settings_in_the_environment_do_no_harm(tmp_path):
     environment = os.environ | {"KERAS_BACKEND": "jax", "TF_USE_LEGACY_KERAS": "1"}
     environment["TF_NUM_INTEROP_THREADS"] = "1"  # As on one core: no op may wait for a second.

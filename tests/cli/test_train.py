@@ -185,7 +185,8 @@ def test_a_missing_extra_names_itself(monkeypatch):
     assert 'pip install ".[envpool]"' in command("train", "CartPole-v1", "--envpool", code=1)
 
 
-def test_tuning_goes_on_where_it_stopped_and_its_result_trains(tmp_path):
+def test_tuning_goes_on_where_it_stopped_and_its_result_trains(tmp_path, monkeypatch):
+    monkeypatch.setattr("tfreinforce.workflows.tuning.RECHECK_SEEDS", 1)
     words = ("tune", "CartPole-v1", "--steps", 1500, "--seed", 0, "--gamma", 0.97, "--lanes", 2)
     words += ("--out", "100% sure?")
     assert "trial 0:" in command(*words, "--trials", 1)
