@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import ZERO, make_agent, weights
+from tfreinforce.acting import direct
 from tfreinforce.learning import graphs
-from tfreinforce.model import recurrence, runtime
+from tfreinforce.model import recurrence
 from tfreinforce.model.distributions import ActionDistribution
 from tfreinforce.model.networks import chunks
 from tfreinforce.model.recurrence import Recurrence
@@ -69,20 +70,18 @@ def learn_once(agent):
 
 
 def test_a_direct_call_gives_the_same_update_and_leaves_the_threads_limit(monkeypatch):
-    usual = runtime._get_parallelism()
-    direct = learn_once(make_agent())
-    assert runtime._get_parallelism() == usual > 1
+    usual = direct.get_parallelism()
+    small = learn_once(make_agent())
+    assert direct.get_parallelism() == usual > 1
     monkeypatch.setattr(graphs, "MAX_SMALL_WEIGHTS", 0)
     plain = learn_once(make_agent())
-    np.testing.assert_allclose(weights(direct), weights(plain), atol=1e-5)
-    assert direct.value(ZERO) == pytest.approx(plain.value(ZERO), abs=1e-5)
+    np.testing.assert_allclose(weights(small), weights(plain), atol=1e-5)
+    assert small.value(ZERO) == pytest.approx(plain.value(ZERO), abs=1e-5)
 
 
 def test_a_dropped_agents_kernels_go_and_others_learn_on(monkeypatch):
-    removed, remove = [], runtime.context.remove_function
-    monkeypatch.setattr(
-        runtime.context, "remove_function", lambda x: remove(x) or removed.append(x)
-    )
+    removed, remove = [], direct.context.remove_function
+    monkeypatch.setattr(direct.context, "remove_function", lambda x: remove(x) or removed.append(x))
     kept, dropped = (learn_once(make_agent(optimizer="sgd", baseline="none")) for _ in range(2))
     expected = learn_once(dropped).policy.get_weights()
     del dropped, removed[:]

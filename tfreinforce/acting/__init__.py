@@ -1,1 +1,1 @@
-"""Running a compiled policy. Imports without TensorFlow."""
+"""Running a compiled policy. But for `direct`, this imports without TensorFlow."""

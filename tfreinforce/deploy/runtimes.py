@@ -78,19 +78,30 @@ class SavedModelRuntime(Runtime):
         super().__init__(read_manifest(path, (path / IN_SAVEDMODEL).read_bytes()))
         import tensorflow as tf
 
+        from tfreinforce.acting.direct import DirectCall
+
         claim_tensorflow()
         with converting_quietly(), plain_path(path) as plain:
             self._model, self._constant = tf.saved_model.load(plain), tf.constant
+        self._served, self._with_noise = (
+            (DirectCall(function, stateful=False), sorted(function.structured_outputs))
+            for function in (
+                self._model.signatures["serving_default"],
+                self._model.with_noise.concrete_functions[0],
+            )
+        )
 
     def _greedy(self, inputs: Arrays) -> Arrays:
-        claim_tensorflow()
-        named = dict(zip(self._greedy_inputs, map(self._constant, inputs), strict=True))
-        outputs = self._model.signatures["serving_default"](**named)
-        return [outputs[name].numpy() for name in self.manifest.outputs]
+        named = dict(zip(self._greedy_inputs, inputs, strict=True))
+        return self._call(*self._served, [named[x] for x in sorted(named)], self.manifest.outputs)
 
     def _general(self, inputs: Arrays, names: list[str]) -> Arrays:
+        return self._call(*self._with_noise, inputs, names)
+
+    def _call(self, function: Any, results: list[str], inputs: Arrays, names: list[str]) -> Arrays:
+        """Whatever a function takes or gives by name is flat in the order of those names."""
         claim_tensorflow()
-        outputs = self._model.with_noise(*inputs)
+        outputs = dict(zip(results, function(list(map(self._constant, inputs))), strict=True))
         return [outputs[name].numpy() for name in names]
 
 

@@ -8,10 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tfreinforce.acting.direct import DirectCall
 from tfreinforce.model.compiling import leaf_specs
 from tfreinforce.model.policy import Policy
 from tfreinforce.model.recurrence import needs_packing
-from tfreinforce.model.runtime import DirectCall, call_flat, running_directly, tracing_own_graph
+from tfreinforce.model.runtime import DIRECT, call_flat, running_directly, tracing_own_graph
 from tfreinforce.rollout.experience import Experience
 from tfreinforce.spaces.interface import Interface
 
@@ -66,7 +67,7 @@ class Graph:
             function = tf.function(flat, autograph=False)
             self._function = function.get_concrete_function(*_present(specs))
         self._captured = self._function.captured_inputs
-        self._direct = DirectCall(self._function) if small else None
+        self._direct = DirectCall(self._function, True, **DIRECT.as_attrs()) if small else None
 
     def __call__(self, *arguments: Any) -> Any:
         """The first argument has a row for each step."""
@@ -76,7 +77,8 @@ class Graph:
         ]
         if self._direct is None:
             return call_flat(self._function, tensors + self._captured)
-        return self._direct(tensors + self._captured, serial=len(tensors[0]) <= self._serial_rows)
+        outputs = self._direct(tensors, serial=len(tensors[0]) <= self._serial_rows)
+        return self._function.function_type.pack_output(outputs)
 
 
 def specs_like(tensors: list[tf.Tensor]) -> list[tf.TensorSpec]:

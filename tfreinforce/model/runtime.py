@@ -1,11 +1,9 @@
-"""All that the package takes from TensorFlow's private modules, each for a measured gain.
+"""What the learner takes from TensorFlow's private modules, each for a measured gain.
 
-They are why pyproject.toml bounds TensorFlow's version from above.
+This and acting/direct.py are why pyproject.toml bounds TensorFlow's version from above.
 """
 
-import ctypes
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,19 +12,15 @@ from functools import partial
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python import _pywrap_tfe, pywrap_tfe
+from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context
 from tensorflow.python.ops.resource_variable_ops import ResourceVariable
 
 _is_own: ContextVar[bool] = ContextVar("is_own", default=False)
-_DIRECT = context.FunctionCallOptions(
+DIRECT = context.FunctionCallOptions(
     "SINGLE_THREADED_EXECUTOR",
     tf.compat.v1.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}}),
 )
-# Of core/util/work_sharder.h, which Python has no binding for. Windows spells them otherwise.
-_core = ctypes.PyDLL(_pywrap_tfe.__file__)  # Which keeps the GIL.
-_get_parallelism = getattr(_core, "_ZN10tensorflow26GetPerThreadMaxParallelismEv", lambda: 1)
-_set_parallelism = getattr(_core, "_ZN10tensorflow26SetPerThreadMaxParallelismEi", lambda _: None)
 
 
 @contextmanager
@@ -35,54 +29,11 @@ def running_directly() -> Iterator[None]:
     than the ops do, and so do the optimiser's fused kernels, rebuilt for each batch length.
     The public switch for the latter would change the user's other functions too."""
     thread = context.context()
-    usual, thread.function_call_options = thread.function_call_options, _DIRECT
+    usual, thread.function_call_options = thread.function_call_options, DIRECT
     try:
         yield
     finally:
         thread.function_call_options = usual
-
-
-class DirectCall:
-    """`call_flat`, for a function that was traced `running_directly`. Called as an op, it runs on
-    the calling thread, where a function is handed to another."""
-
-    _lock, _running, _any_dropped = threading.Lock(), 0, False
-
-    def __init__(self, function: Any) -> None:
-        self._pack = function.function_type.pack_output
-        types = [output.dtype for output in function.outputs]
-        self._attributes = {"f": function, "Tout": types, **_DIRECT.as_attrs()}
-        weakref.finalize(self, setattr, DirectCall, "_any_dropped", True)
-
-    def __call__(self, tensors: list[tf.Tensor], serial: bool) -> Any:
-        """If `serial`, its products stay on this thread too. TensorFlow shares out some so small
-        that waking a thread takes longer, and the public switch is for the whole process."""
-        usual = _get_parallelism()
-        with self._counted():
-            try:
-                _set_parallelism(1 if serial else usual)
-                outputs = tf.raw_ops.StatefulPartitionedCall(args=tensors, **self._attributes)
-            finally:
-                _set_parallelism(usual)
-        return self._pack(outputs or [])
-
-    @classmethod
-    @contextmanager
-    def _counted(cls) -> Iterator[None]:
-        """The op's kernels outlive their functions, at 4 MB each. They can only be dropped all
-        together, and only while none is being made."""
-        with cls._lock:
-            if cls._any_dropped and not cls._running:
-                cls._any_dropped = False
-                for name in context.context().list_function_names():
-                    if name.startswith("__wrapped__StatefulPartitionedCall"):
-                        context.remove_function(name)
-            cls._running += 1
-        try:
-            yield
-        finally:
-            with cls._lock:
-                cls._running -= 1
 
 
 def call_flat(function: Any, tensors: list[tf.Tensor]) -> Any:
