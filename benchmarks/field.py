@@ -6,12 +6,11 @@ from itertools import product
 import untuned
 from field_tasks import HELD_OUT, MORE_MEMORY, PIXELS, TUNED_ON, Task
 from sides import peer
-from suites import Rows, each, solved, spread
+from suites import Rows, each, seeds, solved, spread
+from untuned import on_seeds
 
 from tfreinforce.presets import preset_names
 
-FIRST_SEED = 900  # No default was tuned on these seeds.
-PEER_SEEDS = range(800, 803)
 # The best on-policy scores after 1M steps that RL Baselines3 Zoo (TRPO) and Tianshou (A2C) publish,
 # on older versions of the envs.
 PUBLISHED = {
@@ -22,10 +21,6 @@ PUBLISHED = {
     "Walker2d-v5": 4933,
     "HalfCheetah-v5": None,
 }
-
-
-def ours(job: object, *arguments: object, count: int = 3, first: int = FIRST_SEED) -> list:
-    return untuned.in_processes(job, [(*arguments, seed) for seed in range(first, first + count)])
 
 
 def mean(runs: list[dict], key: str) -> float:
@@ -39,7 +34,7 @@ def scores(runs: list[dict], key: str = "score") -> str:
 def better_peer(name: str, task: Task) -> tuple[str, list[dict]]:
     """TRPO has no recurrent policy, and is too slow on pixels."""
     runs = {
-        algorithm: each(lambda seed, a=algorithm: peer("sb3-field", a, name, seed), PEER_SEEDS)
+        algorithm: each(lambda seed, a=algorithm: peer("sb3-field", a, name, seed), seeds())
         for algorithm in ("ppo", "trpo")[: 1 if task.memory or task.wrappers == PIXELS else 2]
     }
     return max(runs.items(), key=lambda item: mean(item[1], "score"))
@@ -47,7 +42,7 @@ def better_peer(name: str, task: Task) -> tuple[str, list[dict]]:
 
 def against_peers(tasks: dict[str, Task]) -> Rows:
     for name, task in tasks.items():
-        mine, (algorithm, theirs) = ours(untuned.half_budget, name), better_peer(name, task)
+        mine, (algorithm, theirs) = on_seeds(untuned.half_budget, name), better_peer(name, task)
         share = mean(mine, "cpu_seconds") / mean(theirs, "cpu_seconds")
         yield (
             name,
@@ -70,7 +65,7 @@ def more_memory() -> Rows:
 
 
 def own_network() -> Rows:
-    steps = [ours(untuned.steps_to_land, copy, count=10, first=1000) for copy in (True, False)]
+    steps = [on_seeds(untuned.steps_to_land, copy, count=10) for copy in (True, False)]
     mine, built_in = map(statistics.median, steps)
     yield (
         "steps to 200: a copy in Keras; the built-in",
@@ -81,12 +76,12 @@ def own_network() -> Rows:
 
 def one_env() -> Rows:
     for name in ("lander", "pendulum", "doorkey", "inventory"):
-        yield name, scores(ours(untuned.one_env, name)), "", ""
+        yield name, scores(on_seeds(untuned.one_env, name)), "", ""
 
 
 def readme_loop() -> Rows:
-    for env, goal in (("LunarLander-v3", 200), ("Pendulum-v1", -300)):
-        runs = ours(untuned.readme_loop, env, goal, 400_000, count=5)
+    for env, goal in (("CartPole-v1", 475), ("Pendulum-v1", -300), ("LunarLander-v3", 200)):
+        runs = on_seeds(untuned.readme_loop, env, goal, 400_000, count=5)
         yield f"{env}: reaches {goal}", solved(runs), "", ""
         yield f"{env}: steps", spread([run["steps"] for run in runs]), "", ""
         yield f"{env}: best mean return", scores(runs, "best"), "", ""
@@ -95,23 +90,21 @@ def readme_loop() -> Rows:
 def million_steps() -> Rows:
     for env, published in PUBLISHED.items():
         for preset in (False, True)[: 1 + (env in preset_names())]:
-            runs = ours(
-                untuned.million_steps, env, preset, count=10 if "Cheetah" in env else 3, first=1000
-            )
+            runs = on_seeds(untuned.million_steps, env, preset, count=10 if "Cheetah" in env else 3)
             both = f"{scores(runs)}; {scores(runs, 'greedy')}"
             yield f"{env}{', preset' * preset}: training; greedy", both, str(published or ""), ""
 
 
 def exact_cost() -> Rows:
     for box in (False, True):
-        costs = spread(ours(untuned.exact_cost, box, first=1000), statistics.fmean)
+        costs = spread(on_seeds(untuned.exact_cost, box), statistics.fmean)
         yield f"daily cost, orders in a {'Box' if box else 'Discrete'}", costs, "", ""
 
 
 def odd_landers() -> Rows:
     widths = [(32,), (256, 256), (1024, 1024)]
     for sizes, scale in [*product(widths, [1]), *product([(64, 64)], [1e-4, 1e4])]:
-        returns = ours(untuned.odd_lander, {"hidden_sizes": sizes}, scale)
+        returns = on_seeds(untuned.odd_lander, {"hidden_sizes": sizes}, scale)
         yield f"{sizes}, rewards times {scale:g}", spread(returns, statistics.fmean), "", ""
 
 

@@ -7,39 +7,54 @@ from pathlib import Path
 import numpy as np
 import routing
 from sides import peer
-from suites import Rows, spread
-from untuned import in_processes
+from suites import Rows, seeds, spread
+from untuned import on_seeds
 
 from tfreinforce import ReinforceAgent, load_policy
 
-SEEDS = range(1001, 1004)
 POINTER = {"network": "pointer", "baseline": "group"}
 
 
-def length(agent: ReinforceAgent, cities: int) -> str:
+def toured(env: object, seconds: int, seed: int) -> dict:
+    """Its steps, and the mean length of its tours by their number of cities."""
+    agent = ReinforceAgent(env, seed=seed, **POINTER)
+    agent.train(seconds=seconds, progress=False)
     with tempfile.TemporaryDirectory() as folder:
         policy = load_policy(agent.export(f"{folder}/policy.tflite"))
-    return f"{routing.tour_length(lambda rows, mask: policy.act(rows, mask=mask), cities):.3f}"
+    lengths = {
+        cities: routing.tour_length(lambda rows, mask: policy.act(rows, mask=mask), cities)
+        for cities in (20, 30)
+    }
+    return {"steps": agent.steps, **lengths}
+
+
+def steps(runs: list[dict]) -> str:
+    return spread([run["steps"] for run in runs])
+
+
+def length(runs: list[dict], key: object) -> str:
+    lengths = [run[key] for run in runs]
+    return f"{statistics.fmean(lengths):.3f} ({min(lengths):.3f} to {max(lengths):.3f})"
 
 
 def tours() -> Rows:
-    agent = ReinforceAgent(routing.Tour, seed=SEEDS[0], **POINTER)
-    agent.train(seconds=600, progress=False)
+    runs = [toured(routing.Tour, 600, seed) for seed in seeds()]
+    yield "steps, on 20 cities", steps(runs), "", ""
     for cities in (20, 30):
         rule = statistics.fmean(map(routing.farthest_insertion, routing.scored_places(cities)))
-        label = f"{cities} cities, after {agent.steps:,} steps on 20; farthest insertion"
-        yield label, length(agent, cities), f"{rule:.3f}", ""
+        yield f"{cities} cities; farthest insertion", length(runs, cities), f"{rule:.3f}", ""
 
 
 def vector_tours() -> Rows:
-    agent = ReinforceAgent(routing.Tours(64), seed=SEEDS[0], **POINTER)
-    agent.train(seconds=300, progress=False)
+    mine, theirs = [], []
     with tempfile.TemporaryDirectory() as folder:
         np.save(cities := Path(folder, "cities.npy"), routing.scored_places())
-        theirs = peer("rl4co", 600, SEEDS[0], cities)
-    yield "steps, in 5 minutes and in its 10", f"{agent.steps:,}", f"{theirs['steps']:,}", ""
-    yield "20 cities", length(agent, 20), f"{theirs['length']:.3f}", ""
-    yield "the same on 30 cities", length(agent, 30), "", ""
+        for seed in seeds():
+            mine.append(toured(routing.Tours(64), 300, seed))
+            theirs.append(peer("rl4co", 600, seed, cities))
+    yield "steps, in 5 minutes and in its 10", steps(mine), steps(theirs), ""
+    yield "20 cities", length(mine, 20), length(theirs, "length"), ""
+    yield "the same on 30 cities", length(mine, 30), "", ""
 
 
 def gap_closed(problem: type, seed: int) -> dict:
@@ -52,7 +67,7 @@ def gap_closed(problem: type, seed: int) -> dict:
 
 def exact_problems() -> Rows:
     for problem in (routing.Knapsack, routing.Deliveries):
-        runs = in_processes(gap_closed, [(problem, seed) for seed in SEEDS])
+        runs = on_seeds(gap_closed, problem)
         closed = spread([run["closed"] for run in runs], statistics.fmean)
         usual, best = runs[0]["usual"], runs[0]["best"]
         yield f"{problem.__name__}: share of the way from {usual:.1f} to {best:.1f}", closed, "", ""

@@ -7,18 +7,13 @@ import gymnasium as gym
 import lost_sales
 import numpy as np
 import pricing
-from suites import Rows, spread
-from untuned import in_processes
+from suites import Rows, seeds, spread
+from untuned import in_processes, on_seeds
 
 from tfreinforce import ReinforceAgent
 from tfreinforce.system.process import usable_cores
 
-CLONING_SEEDS, LOG_SEEDS, GAME_SEEDS = (range(first, first + 3) for first in (1000, 1100, 1200))
 BASE_STOCK = 19  # The best order-up-to level.
-
-
-def on_seeds(job, *arguments, seeds=GAME_SEEDS) -> list:
-    return in_processes(job, [(*arguments, seed) for seed in seeds])
 
 
 def lines_lost(seed: int) -> int:
@@ -39,13 +34,21 @@ def small_games() -> Rows:
     yield "rock pays double: distance", spread(on_seeds(distance_from_equilibrium)), "", ""
 
 
-def connect_four() -> Rows:
-    agent = ReinforceAgent("classic/connect_four-v3", seed=GAME_SEEDS[0])
+def four_in_a_row(seed: int) -> dict[str, float]:
+    agent = ReinforceAgent("classic/connect_four-v3", seed=seed)
     agent.train(seconds=600, workers=usable_cores(), progress=False)
-    yield "steps", f"{agent.steps:,}", "", ""
-    yield "wins against random play", f"{agent.evaluate(2000).info['wins']:.2%}", "", ""
     share = games.wins_against_two_ply(lambda shown: agent.act(shown, deterministic=True))
-    yield "wins against a two-ply search", f"{share:.1%}", "", ""
+    return {
+        "steps": agent.steps,
+        "% wins against random play": 100 * agent.evaluate(2000).info["wins"],
+        "% wins against a two-ply search": 100 * share,
+    }
+
+
+def connect_four() -> Rows:
+    runs = list(map(four_in_a_row, seeds()))
+    for name in runs[0]:
+        yield name, spread([run[name] for run in runs], statistics.fmean), "", ""
 
 
 def costs_of_a_clone(seed: int) -> list[float]:
@@ -69,7 +72,7 @@ def costs_of_a_clone(seed: int) -> list[float]:
 
 
 def cloning() -> Rows:
-    runs = on_seeds(costs_of_a_clone, seeds=CLONING_SEEDS)
+    runs = on_seeds(costs_of_a_clone)
     for name, pick in (("cloned", lambda x: x[0]), ("highest", max), ("last", lambda x: x[-1])):
         yield f"daily cost, {name}", spread(list(map(pick, runs)), statistics.fmean), "", ""
 
@@ -95,9 +98,9 @@ def intervals(usual: int, seed: int) -> list[tuple[bool, float]]:
 
 def logs() -> Rows:
     for usual, price in enumerate(pricing.PRICES):
-        revenues = [round(x, 2) for x in on_seeds(earned, usual, seeds=LOG_SEEDS)]
+        revenues = [round(x, 2) for x in on_seeds(earned, usual)]
         yield f"revenue, from a log mostly at {price}", str(revenues), "", ""
-    runs = in_processes(intervals, [(usual, LOG_SEEDS[0] + usual) for usual in range(4)])
+    runs = in_processes(intervals, enumerate(seeds(4)))
     held, widths = zip(*(each for run in runs for each in run), strict=True)
     yield "intervals that hold the truth", f"{sum(held)} of {len(held)}", "", ""
     yield "their width", spread(widths), "", ""

@@ -13,28 +13,16 @@ import gymnasium as gym
 import keras
 import numpy as np
 from space_kinds import KINDS, UPDATE_STEPS, Idle
+from untuned import readme_loop
 
 from tfreinforce import ReinforceAgent
 
 
-def loop(seed: str, episodes: str) -> dict:
+def loop(seed: str, steps: str) -> dict:
     """The README's loop with all defaults, from the agent's construction on."""
-    started, env = time.perf_counter(), gym.make("CartPole-v1")
-    env.reset(seed=int(seed))
-    agent, returns = ReinforceAgent(env, seed=int(seed)), []
-    for _ in range(int(episodes)):
-        observation, _ = env.reset()
-        done = False
-        while not done:
-            action = agent.act(observation)
-            next_observation, reward, terminated, truncated, _ = env.step(action)
-            agent.remember(observation, action, reward)
-            observation, done = next_observation, terminated or truncated
-        returns.append(agent.learn().mean_return)
-    speed = agent.steps / (time.perf_counter() - started)
-    solved = 100 + np.flatnonzero(np.convolve(returns, np.ones(100), "valid") >= 475 * 100)
-    first = int(min(solved, default=len(returns)))
-    return {"steps_per_second": speed, "episodes": first, "solved": len(solved) > 0}
+    started = time.perf_counter()
+    played = readme_loop("CartPole-v1", np.inf, int(steps), int(seed))["steps"]
+    return {"steps_per_second": played / (time.perf_counter() - started)}
 
 
 def throughput(lanes: str, steps: str) -> dict:
@@ -55,7 +43,7 @@ def kinds() -> dict:
     special = {"gru": {"recurrent": "gru"}, "user's network": {"network": network}}
     results = {}
     for name, kind in KINDS.items():
-        agent = ReinforceAgent(Idle(kind), seed=0, value_steps=1, **special.get(name, {}))
+        agent = ReinforceAgent(Idle(kind), seed=0, **special.get(name, {}))
         mask = np.ones(4, np.int8) if name == "masked" else None
         names = {"agent": agent, "observation": kind.observations.sample(), "mask": mask}
         act = min(timeit.repeat("agent.act(observation, mask=mask)", number=500, globals=names))

@@ -1,16 +1,17 @@
 """The suites on screens and grids. They give no options."""
 
+import statistics
 import time
+from itertools import batched, product
 
 from field_tasks import Task
 from sides import peer
-from suites import Rows, spread
-from untuned import in_processes, trained
+from suites import Rows, compare, seeds, spread
+from untuned import in_processes, on_seeds, trained
 
 from tfreinforce import ReinforceAgent
 from tfreinforce.envs.description import EnvDescription
 
-SEEDS = range(1001, 1004)
 GAMES = 30  # That a score is the mean of. Their actions are sampled.
 # Pgx's PPO after 20M steps, read off the plots of Koyamada et al. (2023).
 MINATAR = {"Asterix": 25, "Breakout": 50, "Freeway": 63, "Seaquest": 54, "SpaceInvaders": 150}
@@ -33,11 +34,11 @@ def pong_score(seed: int) -> float:
 
 
 def pong() -> Rows:
-    for seed, score in zip(SEEDS, in_processes(pong_score, zip(SEEDS)), strict=True):
+    for seed, score in zip(seeds(), on_seeds(pong_score), strict=True):
         yield f"after 500k steps, seed {seed}", f"{score:.1f}", "", ""
 
 
-def pong_speed(seconds: int = 60) -> Rows:
+def timed_pong(seed: int, seconds: int) -> dict:
     env, emulating = pong_env(), []
     step = env.step
 
@@ -48,17 +49,21 @@ def pong_speed(seconds: int = 60) -> Rows:
         return result
 
     env.step = timed_step
-    agent = ReinforceAgent(env, seed=SEEDS[0])
+    agent = ReinforceAgent(env, seed=seed)
     agent.train(seconds=seconds, progress=False)
-    mine = agent.steps / seconds
-    theirs = peer("sb3-atari", "pong", SEEDS[0], seconds, 0)["steps_per_second"]
-    yield "steps/s", f"{mine:,.0f}", f"{theirs:,.0f}", f"{mine / theirs:.1f}×"
-    yield "the emulator's share", f"{sum(emulating) / seconds:.0%}", "", ""
+    return {"steps_per_second": agent.steps / seconds, "emulator": sum(emulating) / seconds}
+
+
+def pong_speed(seconds: int = 60) -> Rows:
+    turns = ((timed_pong(x, seconds), peer("sb3-atari", "pong", x, seconds, 0)) for x in seeds())
+    mine, theirs = map(list, zip(*turns, strict=True))
+    yield compare("steps/s", "steps_per_second", mine, theirs, more=True)
+    yield "the emulator's share, %", spread([100 * run["emulator"] for run in mine]), "", ""
 
 
 def random_score(title: str) -> float:
     env, total = game(title).maker()(), 0.0
-    env.action_space.seed(SEEDS[0])
+    env.action_space.seed(0)
     for episode in range(GAMES):
         env.reset(seed=episode)
         done = False
@@ -68,8 +73,8 @@ def random_score(title: str) -> float:
     return total / GAMES
 
 
-def timed_game(title: str, seconds: int) -> dict:
-    agent = ReinforceAgent(game(title), seed=SEEDS[0])
+def timed_game(title: str, seed: int, seconds: int) -> dict:
+    agent = ReinforceAgent(game(title), seed=seed)
     agent.train(seconds=seconds, progress=False)
     return {"steps": agent.steps, "score": agent.evaluate(GAMES, deterministic=False).mean_return}
 
@@ -77,11 +82,16 @@ def timed_game(title: str, seconds: int) -> dict:
 def atari(seconds: int = 1200) -> Rows:
     """No default was tuned on these games."""
     for title in ("Breakout", "Qbert"):
-        sides = (timed_game(title, seconds), peer("sb3-atari", title, SEEDS[0], seconds, GAMES))
-        chance = random_score(title)
-        mine, theirs = (side["score"] - chance for side in sides)
-        scores = (f"{side['score']:,.1f} after {side['steps']:,}" for side in sides)
-        yield f"{title}, where random play has {chance:.1f}", *scores, f"{mine / theirs:.1f}×"
+        turns = (
+            (timed_game(title, seed, seconds), peer("sb3-atari", title, seed, seconds, GAMES))
+            for seed in seeds()
+        )
+        sides, chance = list(map(list, zip(*turns, strict=True))), random_score(title)
+        scores = [[run["score"] for run in runs] for runs in sides]
+        mine, theirs = (statistics.fmean(own) - chance for own in scores)
+        means = (spread(own, statistics.fmean) for own in scores)
+        yield f"{title}, where random play has {chance:.1f}", *means, f"{mine / theirs:.1f}×"
+        yield compare(f"{title}: steps", "steps", *sides, more=True)
 
 
 def grid_score(title: str, seed: int) -> dict:
@@ -89,9 +99,9 @@ def grid_score(title: str, seed: int) -> dict:
 
 
 def minatar() -> Rows:
-    runs = in_processes(grid_score, [(title, SEEDS[0]) for title in MINATAR])
-    for (title, published), run in zip(MINATAR.items(), runs, strict=True):
-        yield title, spread([run["score"]]), str(published), ""
+    runs = in_processes(grid_score, product(MINATAR, seeds()))
+    for (title, published), own in zip(MINATAR.items(), batched(runs, 3, strict=True), strict=True):
+        yield title, spread([run["score"] for run in own], statistics.fmean), str(published), ""
 
 
 SUITES = {suite.__name__: suite for suite in (pong, pong_speed, atari, minatar)}

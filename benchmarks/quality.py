@@ -30,7 +30,7 @@ def greedy(runs: list[dict]) -> str:
 def presets() -> Rows:
     for env, published in RL_ZOO.items():
         budget = load_preset(env)["steps"]
-        runs = trained(env, 4, "--steps", budget)
+        runs = trained(env, 3, "--steps", budget)
         yield f"{env}, {budget:,} steps", greedy(runs), str(published), ""
 
 
@@ -42,21 +42,18 @@ def monte_carlo() -> Rows:
 
 
 def textbook() -> Rows:
-    runs = each(lambda seed: ours("loop", seed, 400), seeds(10))
-    yield "CartPole, hand-written loop: solved", solved(runs), "", ""
-    yield "CartPole, hand-written loop: episodes", spread([r["episodes"] for r in runs]), "", ""
-    lakes = ours("lakes", *seeds(20)[10:], script="tasks.py")["runs"]
+    lakes = ours("lakes", *seeds(10), script="tasks.py")["runs"]
     yield "FrozenLake, ±1 outcome: greedy policy reaches the goal", solved(lakes), "", ""
 
 
 def spaces() -> Rows:
     for task in ("taxi", "blackjack", "minigrid", "hidden_velocities", "memoryless"):
-        runs = each(lambda seed, task=task: ours(task, seed, script="tasks.py"), seeds(2))
+        runs = each(lambda seed, task=task: ours(task, seed, script="tasks.py"), seeds())
         yield task.replace("_", " "), spread([r["score"] for r in runs], statistics.fmean), "", ""
 
 
 def fine_tuning() -> Rows:
-    runs = each(lambda seed: ours("inventory", seed, script="tasks.py"), range(900, 905))
+    runs = each(lambda seed: ours("inventory", seed, script="tasks.py"), seeds(5))
     for name in ("unchanged", "fine-tuned", "from scratch"):
         yield f"daily cost, {name}", spread([run[name] for run in runs], statistics.fmean), "", ""
     wins = sum(run["fine-tuned"] < run["from scratch"] for run in runs)

@@ -10,19 +10,27 @@ import other_sources
 import pixels
 import quality
 import suites
+import waits
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-MODULES = (suites, quality, field, items, pixels, other_sources)
+MODULES = (suites, waits, quality, field, items, pixels, other_sources)
 SUITES = {name: suite for module in MODULES for name, suite in module.SUITES.items()}
-NAMES = {"ours": "tfreinforce", "sb3": "Stable-Baselines3 PPO"}
+NAMES = {
+    "ours": "tfreinforce",
+    "sb3": "Stable-Baselines3 PPO",
+    "trpo": "sb3-contrib TRPO",
+    "sbx": "SBX PPO",
+}
 
 
 @click.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(SUITES)))
 @click.option("--curves", type=click.Path(path_type=Path), help="Draw the races into this folder.")
-def main(names: tuple[str, ...], curves: Path | None) -> None:
+@click.option("--first-seed", default=suites.FIRST_SEED, show_default=True)
+def main(names: tuple[str, ...], curves: Path | None, first_seed: int) -> None:
     """Run the named suites; or all but `cluster`, which starts Ray."""
+    suites.FIRST_SEED = first_seed
     for name in names or [name for name in SUITES if name != "cluster"]:
         print(f"\n## {name}\n\n| | tfreinforce | peer | ratio |\n|---|---|---|---|", flush=True)
         for row in SUITES[name]():

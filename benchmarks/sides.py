@@ -12,6 +12,8 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PEERS = {
     "sb3": ("torch", "sb3.py"),
+    "trpo": ("torch", "sb3.py"),
+    "sbx": ("sbx", "sb3.py"),
     "sb3-field": ("torch", "sb3_field.py"),
     "sb3-atari": ("torch", "sb3_atari.py"),
     "rl4co": ("torch", "rl4co_am.py"),
@@ -38,7 +40,7 @@ def measure(*words: object) -> dict:
 
 def peer(name: str, *arguments: object) -> dict:
     home, script = PEERS[name]
-    call(HERE / "peers/install", PEER_FOLDER)
+    call(HERE / "peers/install", PEER_FOLDER, home)
     return measure(PEER_FOLDER / home / "bin/python", HERE / "peers" / script, *arguments)
 
 

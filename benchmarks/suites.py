@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from sides import command, ours, peer
 
@@ -12,11 +13,11 @@ from tfreinforce.system.process import usable_cores
 
 Row = tuple[str, str, str, str]  # What, ours, the peer's, the ratio.
 Rows = Iterator[Row]
-FIRST_SEED = 500  # No setting was tuned on these seeds.
+FIRST_SEED = 5000  # Of every suite. No setting was tuned on these seeds.
 CURVES: dict[str, dict[str, list]] = {}  # By env, then by side.
 
 
-def seeds(count: int) -> range:
+def seeds(count: int = 3) -> range:
     return range(FIRST_SEED, FIRST_SEED + count)
 
 
@@ -48,57 +49,60 @@ def each(function: Callable, items: Iterable) -> list:
 def solve(side: str, seed: int, env: str, target: float, budget: int, *options: object) -> dict:
     if side == "ours":
         return command(env, seed, *options, episodes=100 if env == "LunarLander-v3" else 0)
-    return peer(side, "solve", env, seed, target, budget)
+    algorithm = [side] if side in ("sb3", "trpo", "sbx") else []
+    return peer(side, "solve", *algorithm, env, seed, target, budget)
 
 
-def race(env: str, target: float, budget: int, counts: dict[str, int]) -> dict:
-    """As many runs of each side as `counts` says, by side."""
+def race(counts: dict[str, int], env: str, *work: Any) -> tuple[list[dict], dict[str, list[dict]]]:
+    """Our runs and the peers', as many of each side as `counts` says."""
     runs: dict[str, list[dict]] = {side: [] for side in counts}
     for index, seed in enumerate(seeds(max(counts.values()))):
         for side in (side for side in counts if index < counts[side]):
-            runs[side].append(solve(side, seed, env, target, budget))
+            runs[side].append(solve(side, seed, env, *work))
     CURVES[env] = {side: [run["curve"] for run in runs[side]] for side in runs}
-    return runs
+    return runs.pop("ours"), runs
+
+
+def times(mine: list[dict], peers: dict[str, list[dict]], *others: str) -> Rows:
+    for side, theirs in peers.items():
+        for key in ("seconds", "process_seconds", *others):
+            yield compare(f"{side}: {key.replace('_', ' ')}", key, mine, theirs)
+
+
+def solving(mine: list[dict], peers: dict[str, list[dict]]) -> Rows:
+    """A run that ends unsolved counts with the time of its whole budget."""
+    for side, theirs in peers.items():
+        yield f"{side}: solved", solved(mine), solved(theirs), ""
+    yield from times(mine, peers, "steps")
 
 
 def lander() -> Rows:
-    runs = race("LunarLander-v3", 200, 1_500_000, {"ours": 10, "sb3": 10})
-    yield "solved", solved(runs["ours"]), solved(runs["sb3"]), ""
-    yield "the SavedModel's greedy return", spread([r["greedy"] for r in runs["ours"]]), "", ""
-    for key in ("seconds", "steps", "process_seconds"):
-        yield compare(key.replace("_", " "), key, runs["ours"], runs["sb3"])
+    sides = dict.fromkeys(("ours", "sb3", "trpo", "sbx"), 20)
+    mine, peers = race(sides, "LunarLander-v3", 200, 1_500_000)
+    yield from solving(mine, peers)
+    yield "the SavedModel's greedy return", spread([run["greedy"] for run in mine]), "", ""
 
 
 def cartpole() -> Rows:
-    runs = race("CartPole-v1", 475, 500_000, {"ours": 5, "sb3": 5, "tianshou": 3, "tf-agents": 1})
-    mine = runs.pop("ours")
-    for side, theirs in runs.items():
-        yield f"solved, against {side}", solved(mine), solved(theirs), ""
-        for key in ("seconds", "process_seconds"):
-            yield compare(f"{key.replace('_', ' ')}, against {side}", key, mine, theirs)
-    loops = [ours("loop", seed, 400) for seed in seeds(3)]
-    speeds = [{"steps_per_second": run["steps"] / run["seconds"]} for run in runs["tianshou"]]
-    yield compare(
-        "hand-written loop, steps/s, against tianshou", "steps_per_second", loops, speeds, True
-    )
+    sides = {"ours": 10, "sb3": 10, "tianshou": 3, "tf-agents": 3}
+    mine, peers = race(sides, "CartPole-v1", 475, 500_000)
+    yield from solving(mine, peers)
+    loops = [ours("loop", seed, 100_000) for seed in seeds()]
+    speeds = [{"steps_per_second": run["steps"] / run["seconds"]} for run in peers["tianshou"]]
+    yield compare("tianshou: hand-written loop, steps/s", "steps_per_second", loops, speeds, True)
 
 
-def mujoco(env: str) -> Rows:
-    """The first seed is timed. Two more, for their returns only, then share the machine."""
-    work = (env, float("inf"), 1_000_000, "--steps", 1_000_000)
-    runs = {side: [solve(side, FIRST_SEED, *work)] for side in ("ours", "sb3")}
-    for key in ("seconds", "process_seconds"):
-        yield compare(key.replace("_", " "), key, runs["ours"], runs["sb3"])
-    for side, own in runs.items():
-        own += each(lambda seed, side=side: solve(side, seed, *work), seeds(3)[1:])
-    CURVES[env] = {side: [run["curve"] for run in own] for side, own in runs.items()}
-    a, b = ([run["mean_return"] for run in own] for own in runs.values())
-    mean = statistics.fmean
-    yield "mean return", spread(a, mean), spread(b, mean), f"{mean(a) / mean(b):.2f}×"
+def mujoco(env: str, *others: str) -> Rows:
+    sides = dict.fromkeys(("ours", "sb3", *others), 3)
+    mine, peers = race(sides, env, float("inf"), 1_000_000, "--steps", 1_000_000)
+    yield from times(mine, peers)
+    for side, theirs in peers.items():
+        returns = ([run["mean_return"] for run in runs] for runs in (mine, theirs))
+        yield f"{side}: mean return", *(spread(x, statistics.fmean) for x in returns), ""
 
 
 def hopper() -> Rows:
-    return mujoco("Hopper-v5")
+    return mujoco("Hopper-v5", "trpo", "sbx")
 
 
 def halfcheetah() -> Rows:
@@ -111,7 +115,7 @@ def walker2d() -> Rows:
 
 def throughput() -> Rows:
     work = ("throughput", 256, 8_000_000)
-    mine, theirs = zip(*((ours(*work), peer("rejax", *work)) for _ in range(2)), strict=True)
+    mine, theirs = zip(*((ours(*work), peer("rejax", *work)) for _ in range(3)), strict=True)
     yield compare("steps/s on 256 CartPoles", "steps_per_second", [*mine], [*theirs], True)
 
 
@@ -162,7 +166,7 @@ def shares() -> Rows:
 
 
 def envpool() -> Rows:
-    runs = [command("LunarLander-v3", seed, "--envpool") for seed in seeds(3)]
+    runs = [command("LunarLander-v3", seed, "--envpool") for seed in seeds()]
     yield "solved", solved(runs), "", ""
     for key in ("seconds", "steps"):
         yield key, spread([run[key] for run in runs]), "", ""

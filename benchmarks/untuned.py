@@ -10,6 +10,7 @@ import gymnasium as gym
 import lost_sales
 import numpy as np
 from field_tasks import TASKS, Task
+from suites import seeds
 
 from tfreinforce.presets import load_preset
 from tfreinforce.system.process import usable_cores
@@ -21,6 +22,10 @@ def in_processes(job: Callable[..., Any], runs: Iterable[tuple]) -> list[Any]:
     context.set_forkserver_preload(["tfreinforce.agent"])
     with context.Pool(usable_cores(), maxtasksperchild=1) as pool:
         return pool.starmap(job, runs, chunksize=1)
+
+
+def on_seeds(job: Callable[..., Any], *arguments: object, count: int = 3) -> list[Any]:
+    return in_processes(job, [(*arguments, seed) for seed in seeds(count)])
 
 
 def trained(env: Any, seed: int, steps: int, **options: Any) -> tuple[Any, dict]:

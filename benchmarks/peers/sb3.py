@@ -1,4 +1,4 @@
-"""Stable-Baselines3's PPO on one thread. Prints one JSON line.
+"""Stable-Baselines3's PPO, sb3-contrib's TRPO, or SBX's PPO in JAX. Prints one JSON line.
 
 usage: sb3.py JOB ARGUMENT...  (a job is one of the functions below)
 """
@@ -7,6 +7,7 @@ import json
 import sys
 import time
 import timeit
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,11 @@ from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecNormalize
 
+ALGORITHMS = {
+    "sb3": ("stable_baselines3", "PPO"),
+    "trpo": ("sb3_contrib", "TRPO"),
+    "sbx": ("sbx", "PPO"),
+}
 # Chosen for PPO's wall clock, unlike RL Zoo's settings.
 MUJOCO = {
     "n_steps": 128,
@@ -54,12 +60,17 @@ class UntilSolved(BaseCallback):
         return not self.solved
 
 
-def solve(env: str, seed: str, target: str, budget: str) -> dict:
-    options, started = SETTINGS[env], time.perf_counter()
+def solve(side: str, env: str, seed: str, target: str, budget: str) -> dict:
+    module, name = ALGORITHMS[side]
+    algorithm, options = getattr(import_module(module), name), SETTINGS[env]
+    if side == "trpo":  # PPO's batch and discount. Its rate is the value network's alone.
+        shared = options.keys() & {"n_steps", "gamma", "policy_kwargs"}
+        options = {key: options[key] for key in shared} | {"n_critic_updates": 5}
+    started = time.perf_counter()
     # Its default render_mode would have the lander simulate exhaust, which is far slower.
     envs = make_vec_env(env, 16, seed=int(seed), env_kwargs={"render_mode": None})
     envs = VecNormalize(envs, gamma=options.get("gamma", 0.99))
-    model = PPO("MlpPolicy", envs, seed=int(seed), batch_size=256, **options)
+    model = algorithm("MlpPolicy", envs, seed=int(seed), batch_size=256, **options)
     model.learn(int(budget), callback=(watch := UntilSolved(float(target))))
     return {
         "seconds": time.perf_counter() - started,
