@@ -16,6 +16,7 @@ ROOT = Path(__file__).parent.parent
 VECTOR = spaces.Box(-np.inf, np.inf, (2,))
 TWO = spaces.Discrete(2)
 ZERO = np.zeros(2, np.float32)
+QUICK = {"optimizer": "sgd", "value_steps": 0}  # To trace, for tests that are not about learning.
 PLAIN = {  # Every stabiliser off.
     "optimizer": "sgd",
     "normalize_observations": False,

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
+from tests.support import QUICK
 from tests.toy_envs import Counter, Masked
 from tfreinforce import ReinforceAgent
 from tfreinforce.envs.description import EnvDescription
@@ -22,7 +23,7 @@ VECTOR_ENVS["async"] = partial(AsyncVectorEnv, LANES, shared_memory=False, conte
 
 
 def batches(env, count, lanes=2, seed=0, horizon=None):
-    agent = ReinforceAgent(env, seed=seed, hidden_sizes=(4,), lanes=lanes, horizon=horizon)
+    agent = ReinforceAgent(env, seed=seed, hidden_sizes=(4,), lanes=lanes, horizon=horizon, **QUICK)
     played, update = [], agent._learner.update
 
     def recording(experience, *rest):

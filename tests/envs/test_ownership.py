@@ -10,7 +10,7 @@ import pytest
 from gymnasium import wrappers
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 
-from tests.support import assert_same_weights, play_episode
+from tests.support import QUICK, assert_same_weights, play_episode
 from tests.toy_envs import Ledger, noting
 from tfreinforce import InputError, ReinforceAgent
 from tfreinforce.envs.recognition import recognise
@@ -19,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 
 def small(env, **options):
-    return ReinforceAgent(env, seed=0, hidden_sizes=(4,), **{"lanes": 2, "horizon": 8} | options)
+    options = {"lanes": 2, "horizon": 8, **QUICK, **options}
+    return ReinforceAgent(env, seed=0, hidden_sizes=(4,), **options)
 
 
 @pytest.mark.parametrize("horizon", [8, None])

@@ -61,7 +61,7 @@ def test_clipped_actions_give_an_unbiased_gradient(mean):
     ids=str,
 )
 def test_actions_are_legal_and_can_be_learned_from(space):
-    agent = shake(make_agent(action_space=space))
+    agent = shake(make_agent(action_space=space, value_steps=0))
     for step in range(60):
         action = agent.act(ZERO + step % 5, deterministic=step == 0)
         assert space.contains(action)
