@@ -38,7 +38,8 @@ def native_logs_hidden() -> Iterator[None]:
     """Drop what a C++ library writes to standard error, unless another thread might write too.
     A notebook always has threads, but what Python prints there goes another way."""
     others = [t for t in threading.enumerate() if not t.name.startswith(THREAD_PREFIX)]
-    if (len(others) > 1 and not in_notebook()) or sys.stderr is None or sys.__stderr__ is None:
+    in_a_cell = in_notebook() and threading.current_thread() is threading.main_thread()
+    if (len(others) > 1 and not in_a_cell) or sys.stderr is None or sys.__stderr__ is None:
         yield
         return
     sys.stderr.flush()
