@@ -40,6 +40,17 @@ SETTINGS = {
     },
     **dict.fromkeys(("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"), MUJOCO),
 }
+TRPO_SETTINGS = {
+    # RL Zoo's, which normalise nothing, on 16 envs. Four other settings were slower to solve it.
+    "LunarLander-v3": {
+        "n_steps": 64,
+        "batch_size": 128,
+        "cg_damping": 0.01,
+        "gae_lambda": 0.98,
+        "n_critic_updates": 15,
+    },
+    "Hopper-v5": {"n_steps": 128, "n_critic_updates": 5, "policy_kwargs": MUJOCO["policy_kwargs"]},
+}
 
 
 def mean_return(model: PPO) -> float:
@@ -62,15 +73,14 @@ class UntilSolved(BaseCallback):
 
 def solve(side: str, env: str, seed: str, target: str, budget: str) -> dict:
     module, name = ALGORITHMS[side]
-    algorithm, options = getattr(import_module(module), name), SETTINGS[env]
-    if side == "trpo":  # PPO's batch and discount. Its rate is the value network's alone.
-        shared = options.keys() & {"n_steps", "gamma", "policy_kwargs"}
-        options = {key: options[key] for key in shared} | {"n_critic_updates": 5}
+    algorithm = getattr(import_module(module), name)
+    options = {"batch_size": 256} | (TRPO_SETTINGS if side == "trpo" else SETTINGS)[env]
     started = time.perf_counter()
     # Its default render_mode would have the lander simulate exhaust, which is far slower.
     envs = make_vec_env(env, 16, seed=int(seed), env_kwargs={"render_mode": None})
-    envs = VecNormalize(envs, gamma=options.get("gamma", 0.99))
-    model = algorithm("MlpPolicy", envs, seed=int(seed), batch_size=256, **options)
+    if (side, env) != ("trpo", "LunarLander-v3"):
+        envs = VecNormalize(envs, gamma=options.get("gamma", 0.99))
+    model = algorithm("MlpPolicy", envs, seed=int(seed), **options)
     model.learn(int(budget), callback=(watch := UntilSolved(float(target))))
     return {
         "seconds": time.perf_counter() - started,
@@ -95,8 +105,8 @@ def kinds() -> dict:
             model.learn(UPDATE_STEPS)
             names = {"model": model, "observation": kind.observations.sample()}
             act = min(timeit.repeat("model.predict(observation)", number=500, globals=names))
-            update = min(timeit.repeat(model.train, number=3))
-            results[name] = {"act_us": act / 500 * 1e6, "update_ms": update / 3 * 1e3}
+            update = min(timeit.repeat(model.train, number=3)) / 3 * 1e3
+            results[name] = {"act_us": act / 500 * 1e6, "update_ms": update, "adam_ms": update}
     return results
 
 
