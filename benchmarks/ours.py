@@ -8,6 +8,7 @@ import resource
 import sys
 import time
 import timeit
+from functools import partial
 
 import gymnasium as gym
 import keras
@@ -43,12 +44,15 @@ def kinds() -> dict:
     special = {"gru": {"recurrent": "gru"}, "user's network": {"network": network}}
     results = {}
     for name, kind in KINDS.items():
-        agent = ReinforceAgent(Idle(kind), seed=0, **special.get(name, {}))
+        new = partial(ReinforceAgent, Idle(kind), seed=0, **special.get(name, {}))
+        agent, plain = new(), new(optimizer="adam", value_optimizer="adam", value_steps=1)
         mask = np.ones(4, np.int8) if name == "masked" else None
         names = {"agent": agent, "observation": kind.observations.sample(), "mask": mask}
         act = min(timeit.repeat("agent.act(observation, mask=mask)", number=500, globals=names))
-        update = min(_time_update(agent, UPDATE_STEPS, 128, mask) for _ in range(8))
-        results[name] = {"act_us": act / 500 * 1e6, "update_ms": update * 1e3}
+        results[name] = {"act_us": act / 500 * 1e6}
+        for key, each in (("update_ms", agent), ("adam_ms", plain)):
+            updates = (_time_update(each, UPDATE_STEPS, 128, mask) for _ in range(8))
+            results[name][key] = min(updates) * 1e3
     return results
 
 

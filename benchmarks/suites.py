@@ -120,13 +120,15 @@ def throughput() -> Rows:
 
 
 def kinds() -> Rows:
-    mine, theirs = ours("kinds"), peer("sb3", "kinds")
-    for name in [name for name in mine if name != "process_seconds"]:
-        for key, what in (("act_us", "act, µs"), ("update_ms", "update, ms")):
-            if name in theirs:
-                yield compare(f"{name}: {what}", key, [mine[name]], [theirs[name]])
+    mine, theirs = zip(*((ours("kinds"), peer("sb3", "kinds")) for _ in range(3)), strict=True)
+    calls = {"act_us": "act, µs", "update_ms": "learn, ms", "adam_ms": "learn with Adam, ms"}
+    for name in [name for name in mine[0] if name != "process_seconds"]:
+        for key, what in calls.items():
+            if name in theirs[0]:
+                sides = ([run[name] for run in runs] for runs in (mine, theirs))
+                yield compare(f"{name}: {what}", key, *sides)
             else:
-                yield f"{name}: {what}", spread([mine[name][key]]), "", ""
+                yield f"{name}: {what}", spread([run[name][key] for run in mine]), "", ""
 
 
 def deployment() -> Rows:
@@ -134,16 +136,15 @@ def deployment() -> Rows:
         paths = [Path(folder, name) for name in ("savedmodel", "a.tflite", "a.onnx")]
         ours("export", *paths)
         peer("sb3", "save", model := Path(folder, "ppo.zip"))
-        loads, acts = [peer("sb3", "load", model) for _ in range(3)], [peer("sb3", "greedy", model)]
+        loads, acts = ([peer("sb3", job, model) for _ in range(3)] for job in ("load", "greedy"))
         for path in paths:
             name = path.suffix[1:] or path.name
             size = sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
             yield f"{name}: kB", spread([size / 1000]), "", ""
             mine = [ours("load", path, script="deployed.py") for _ in range(3)]
             yield compare(f"{name}: start, load and act, s", "process_seconds", mine, loads)
-            yield compare(
-                f"{name}: act, µs", "act_us", [ours("greedy", path, script="deployed.py")], acts
-            )
+            mine = [ours("greedy", path, script="deployed.py") for _ in range(3)]
+            yield compare(f"{name}: act, µs", "act_us", mine, acts)
 
 
 def scaling() -> Rows:
