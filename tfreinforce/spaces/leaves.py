@@ -62,11 +62,13 @@ class Leaf:
 
     def _check(self, array: np.ndarray) -> None:
         if array.dtype.kind == "f" and self.native.kind != "f":
-            self._refuse_unless(array == np.round(array), array, f"whole numbers in {self.space}")
-        self._refuse_unless((array >= self.low) & (array <= self.high), array, f"in {self.space}")
+            self._refuse_unless(array == np.round(array), array, "whole numbers in {space}")
+        if np.count_nonzero(array < self.low) or np.count_nonzero(array > self.high):
+            self._refuse_unless((array >= self.low) & (array <= self.high), array, "in {space}")
 
     def _refuse_unless(self, fine: np.ndarray, array: np.ndarray, expected: str) -> None:
         if not fine.all():
+            expected = expected.format(space=self.space)  # Which takes longer than an action.
             raise InputError(f"{self.name} must be {expected}, got {array[~fine].flat[0]}.")
 
 
