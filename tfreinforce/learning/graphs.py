@@ -75,10 +75,9 @@ class Graph:
             x if isinstance(x, tf.Tensor) else tf.constant(np.asarray(x, dtype))
             for x, dtype in zip(_present(arguments), self._dtypes, strict=True)
         ]
-        if self._direct is None:
+        if self._direct is None or len(tensors[0]) > self._serial_rows:
             return call_flat(self._function, tensors + self._captured)
-        outputs = self._direct(tensors, serial=len(tensors[0]) <= self._serial_rows)
-        return self._function.function_type.pack_output(outputs)
+        return self._function.function_type.pack_output(self._direct(tensors, serial=True))
 
 
 def specs_like(tensors: list[tf.Tensor]) -> list[tf.TensorSpec]:
