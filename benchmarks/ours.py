@@ -18,6 +18,8 @@ from untuned import readme_loop
 
 from tfreinforce import ReinforceAgent
 
+ONE_ADAM_STEP = {"optimizer": "adam", "value_optimizer": "adam", "value_steps": 1}
+
 
 def loop(seed: str, steps: str) -> dict:
     """The README's loop with all defaults, from the agent's construction on."""
@@ -27,10 +29,12 @@ def loop(seed: str, steps: str) -> dict:
 
 
 def throughput(lanes: str, steps: str) -> dict:
+    """With Rejax's networks, loss and optimiser."""
+    networks = {"value_hidden_sizes": (64, 64), "layer_norm": False}
+    networks |= {"activation": "tanh", "value_activation": "tanh"}
+    loss = {"horizon": 128, "gae_lambda": 0.95, "entropy_bonus": 0.01}
     envs = gym.make_vec("CartPole-v1", int(lanes))
-    agent = ReinforceAgent(
-        envs, seed=0, optimizer="adam", horizon=128, gae_lambda=0.95, value_steps=1
-    )
+    agent = ReinforceAgent(envs, seed=0, **networks, **loss, **ONE_ADAM_STEP)
     before = agent.train(1, progress=False)  # Compiles.
     started = time.perf_counter()
     done = agent.train(int(steps), progress=False).steps - before.steps
@@ -45,7 +49,7 @@ def kinds() -> dict:
     results = {}
     for name, kind in KINDS.items():
         new = partial(ReinforceAgent, Idle(kind), seed=0, **special.get(name, {}))
-        agent, plain = new(), new(optimizer="adam", value_optimizer="adam", value_steps=1)
+        agent, plain = new(), new(**ONE_ADAM_STEP)
         mask = np.ones(4, np.int8) if name == "masked" else None
         names = {"agent": agent, "observation": kind.observations.sample(), "mask": mask}
         act = min(timeit.repeat("agent.act(observation, mask=mask)", number=500, globals=names))

@@ -114,7 +114,7 @@ def walker2d() -> Rows:
 
 
 def throughput() -> Rows:
-    work = ("throughput", 256, 8_000_000)
+    work = ("throughput", 256, 4_000_000)
     mine, theirs = zip(*((ours(*work), peer("rejax", *work)) for _ in range(3)), strict=True)
     yield compare("steps/s on 256 CartPoles", "steps_per_second", [*mine], [*theirs], True)
 
