@@ -1,6 +1,10 @@
-"""Where a lander run's time goes, in one process. Prints one JSON line of shares."""
+"""Where a lander run's time goes, in one process. Prints one JSON line of shares.
+
+usage: shares.py SEED
+"""
 
 import json
+import sys
 import tempfile
 import time
 from collections import Counter
@@ -33,7 +37,7 @@ watch(Learner, "update", "updates")
 watch(Run, "after_update", "logs and checkpoints")
 watch(Trainer, "train", "all")
 with tempfile.TemporaryDirectory() as run:
-    words = "train LunarLander-v3 --seed 500 --steps 260000 --workers 0 --out"
+    words = f"train LunarLander-v3 --seed {sys.argv[1]} --steps 260000 --workers 0 --out"
     main([*words.split(), run], standalone_mode=False)
 total = seconds.pop("all")
 print(json.dumps({share: spent / total for share, spent in seconds.items()}))

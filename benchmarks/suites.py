@@ -161,9 +161,9 @@ def scaling() -> Rows:
 
 
 def shares() -> Rows:
-    run = ours(script="shares.py")
+    runs = [ours(seed, script="shares.py") for seed in seeds()]
     for name in ("physics", "updates", "logs and checkpoints"):
-        yield f"share of a lander run: {name}", f"{run[name]:.1%}", "", ""
+        yield f"% of a lander run: {name}", spread([100 * run[name] for run in runs]), "", ""
 
 
 def envpool() -> Rows:
