@@ -21,6 +21,8 @@ NAMES = {
     "sb3": "Stable-Baselines3 PPO",
     "trpo": "sb3-contrib TRPO",
     "sbx": "SBX PPO",
+    "tianshou": "Tianshou REINFORCE",
+    "tf-agents": "TF-Agents REINFORCE",
 }
 
 
