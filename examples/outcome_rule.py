@@ -13,7 +13,9 @@ agent = ReinforceAgent(
     baseline="none",
     gamma=0.99,  # At 1, nothing would speak against walking into a wall on the way.
     lanes=64,  # At first, about one episode in 70 succeeds.
+    optimizer="adam",
     learning_rate=3e-3,
+    decay_steps=None,
     entropy_bonus=0,
 )
 agent.train(150_000)
