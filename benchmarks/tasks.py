@@ -70,7 +70,7 @@ def lakes(*seeds: str) -> dict:
     """examples/outcome_rule.py, for each seed."""
     env, runs = partial(gym.make, "FrozenLake-v1", is_slippery=False), []
     options = {"optimizer": "adam", "learning_rate": 3e-3, "decay_steps": None}
-    options |= {"lanes": 64, "entropy_bonus": 0}
+    options |= {"lanes": 64, "entropy_bonus": 0, "activation": "tanh", "layer_norm": False}
     for seed in seeds:
         agent = ReinforceAgent(env, seed=int(seed), returns="outcome", baseline="none", **options)
         agent.train(150_000, progress=False)

@@ -17,6 +17,9 @@ agent = ReinforceAgent(
     learning_rate=3e-3,
     decay_steps=None,
     entropy_bonus=0,
+    # With no baseline, the default network often fails to learn this.
+    activation="tanh",
+    layer_norm=False,
 )
 agent.train(150_000)
 
