@@ -41,13 +41,14 @@ SETTINGS = {
     **dict.fromkeys(("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5"), MUJOCO),
 }
 TRPO_SETTINGS = {
-    # RL Zoo's, which normalise nothing, on 16 envs. Four other settings were slower to solve it.
+    # RL Zoo's, on 16 envs. Four other settings were slower to solve it.
     "LunarLander-v3": {
         "n_steps": 64,
         "batch_size": 128,
         "cg_damping": 0.01,
         "gae_lambda": 0.98,
         "n_critic_updates": 15,
+        "normalize": False,
     },
     "Hopper-v5": {"n_steps": 128, "n_critic_updates": 5, "policy_kwargs": MUJOCO["policy_kwargs"]},
 }
@@ -78,7 +79,7 @@ def solve(side: str, env: str, seed: str, target: str, budget: str) -> dict:
     started = time.perf_counter()
     # Its default render_mode would have the lander simulate exhaust, which is far slower.
     envs = make_vec_env(env, 16, seed=int(seed), env_kwargs={"render_mode": None})
-    if (side, env) != ("trpo", "LunarLander-v3"):
+    if options.pop("normalize", True):
         envs = VecNormalize(envs, gamma=options.get("gamma", 0.99))
     model = algorithm("MlpPolicy", envs, seed=int(seed), **options)
     model.learn(int(budget), callback=(watch := UntilSolved(float(target))))
