@@ -128,7 +128,7 @@ def test_a_run_that_got_worse_exports_its_best():
     output = command(
         *MINE, "--env-arg", "sour_after=200", *SHORT, 40_000, "--entropy-bonus", 0.2, "--out", "run"
     )
-    assert "the best policy, from step" in output
+    assert "the best policy, from just before step" in output
     assert ReinforceAgent.load("run").act(0, deterministic=True) == 0
     command("export", "run", "best.tflite")
     assert load_policy("run").act(0) == load_policy("best.tflite").act(0) == 1

@@ -17,7 +17,7 @@ from tfreinforce.cli.terminal import command_line, import_tensorflow, note
 
 EXPORTS = {
     "final": "the final policy",
-    "best": "the best policy, from step {best_steps:,}: the final one is worse",
+    "best": "the best policy, from just before step {best_steps:,}: the final one is worse",
     "average": "the average of the last policies, which plays better than the final one",
 }
 
