@@ -275,7 +275,8 @@ class ReinforceAgent:
             steps: That many more env steps. Each limit is checked after an update.
             episodes: That many more episodes.
             seconds: That much more time.
-            target_return: The mean return of the last 100 episodes.
+            target_return: The mean return of the last 100 episodes. With `out`, training goes on
+                for a while if the greedy policy, which is exported, falls short of it.
             on_update: Is called after each update, and stops training by returning True.
             out: A folder for the run's config, metrics, checkpoints, export, curve and summary.
                 It is new, or this agent's own. However training ends, the last update is saved.

@@ -1,9 +1,11 @@
+from functools import partial
+
 import numpy as np
 import pytest
 
-from tests.support import TWO
+from tests.support import QUICK, TWO, metrics, uniform
 from tests.toy_envs import OneShot
-from tfreinforce import ReinforceAgent
+from tfreinforce import ReinforceAgent, load_policy
 from tfreinforce.training.selection import choose_weights
 
 
@@ -44,3 +46,50 @@ def test_no_evaluation_plays_the_episodes_that_chose_the_policy():
     choosing, seeds[:] = set(seeds), []
     agent.evaluate()
     assert len(choosing) == 17 and choosing & set(seeds) == {None}
+
+
+def near_even(greedy_arm):
+    """Sampling earns about 0.5, and greedy play earns `greedy_arm`. It learns next to nothing."""
+    env = partial(OneShot, TWO, TWO, lambda observation, arm: arm)
+    agent = ReinforceAgent(env, seed=0, horizon=8, lanes=2, learning_rate=1e-9, **QUICK)
+    uniform(agent).policy.head.bias.assign(0.01 * np.eye(2)[greedy_arm])
+    return agent
+
+
+@pytest.mark.parametrize(
+    ("greedy_arm", "limits", "stopped_by", "steps"),
+    [
+        (1, {}, "target_return", 112),
+        (0, {}, "target_return", 240),  # After tries at 112, 144 and 192.
+        (0, {"steps": 112}, "target_return", 112),
+        (0, {"steps": 128}, "steps", 128),
+        (0, {"on_update": lambda progress: progress.steps == 112}, "hook", 112),
+    ],
+)
+def test_a_run_goes_on_while_greedy_play_misses(greedy_arm, limits, stopped_by, steps, tmp_path):
+    result = near_even(greedy_arm).train(target_return=0.2, out=tmp_path, **limits)
+    assert (result.stopped_by, result.steps, result.solved) == (stopped_by, steps, True)
+    assert [int(row["steps"]) for row in metrics(tmp_path)] == list(range(16, steps + 1, 16))
+
+
+def test_a_run_stops_once_greedy_play_has_caught_up(tmp_path):
+    agent = near_even(0)
+
+    def improve(progress):
+        if progress.steps == 128:
+            agent.policy.head.bias.assign([0, 0.01])
+
+    assert agent.train(target_return=0.2, out=tmp_path, on_update=improve).steps == 144
+    assert load_policy(tmp_path / "savedmodel").act(0) == 1
+
+
+def test_greedy_misses_outlast_an_interruption(tmp_path):
+    def interrupt(progress):
+        if progress.steps == 160:
+            raise KeyboardInterrupt
+
+    agent = near_even(0)
+    with pytest.raises(KeyboardInterrupt):
+        agent.train(target_return=0.2, out=tmp_path, on_update=interrupt)
+    env = partial(OneShot, TWO, TWO, lambda observation, arm: arm)
+    assert ReinforceAgent.resume(tmp_path, env).steps == 240

@@ -66,7 +66,7 @@ class Run(Callback):
             with folder.locked(), unwinding_before_exit(), _plain_errors():
                 self._claim(planned)
                 try:
-                    return self._train(train)
+                    return self._train_and_finish(train)
                 finally:
                     if self._log:
                         self._log.close()
@@ -127,6 +127,18 @@ class Run(Callback):
         elif not (folder.is_unused() or (planned and not folder.has_begun())):
             raise folder.in_use()
 
+    def _train_and_finish(self, train: Callable[[Run], Progress]) -> Progress:
+        while True:
+            progress = self._train(train)
+            exported: str | None = "final"
+            try:
+                exported = self._choose_weights(progress)
+            finally:
+                if exported:
+                    self._finish(progress.stopped_by, exported, progress.advice)
+            if exported:
+                return progress
+
     def _train(self, train: Callable[[Run], Progress]) -> Progress:
         is_new = self._newest is None
         try:
@@ -147,17 +159,14 @@ class Run(Callback):
             raise
         if not self._is_saved:  # Its stop rules were met already.
             self.end(None)
-        exported = "final"
-        try:
-            reached = (
-                self._config.settings.target_return
-                if progress.stopped_by == "target_return"
-                else None
-            )
-            exported = choose_weights(self._trainer, self._config.options, reached)
-        finally:
-            self._finish(progress.stopped_by, exported, progress.advice)
         return progress
+
+    def _choose_weights(self, progress: Progress) -> str | None:
+        trainer, settings = self._trainer, self._config.settings
+        reached = settings.target_return if progress.solved else None
+        at_limit = settings.limit_met(trainer.totals())
+        can_go_on = progress.stopped_by == "target_return" and not at_limit
+        return choose_weights(trainer, self._config.options, reached, can_go_on)
 
     def _evaluate(self) -> None:
         self._evaluation_is_due = False

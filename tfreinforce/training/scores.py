@@ -12,6 +12,7 @@ from tfreinforce.spaces.layout import Arrays
 
 WINDOW = 100  # Episodes in the mean that says whether a task is solved.
 AVERAGED_UPDATES = 40
+RETRY_GROWTH = 1.25  # Of the step count, from a greedy miss to the next try.
 
 
 @dataclass
@@ -21,6 +22,8 @@ class Scores:
     best_return: float | None = None  # The highest `mean_return` so far, and when it was.
     best_steps: int = 0
     updates: int = 0
+    # The step counts at which a target was reached in training, but missed in greedy play.
+    greedy_misses: list[int] = field(default_factory=list)
     # Other weights worth exporting: "best", which played at `best_steps`, and "average", of
     # recent updates, which is free of the last steps' noise.
     snapshots: dict[str, Arrays] = field(default_factory=dict)
@@ -55,6 +58,9 @@ class Scores:
 
     def reached(self, target: float | None) -> bool:
         return target is not None and len(self.returns) == WINDOW and self.mean_return >= target
+
+    def may_stop_at(self, target: float | None, steps: int) -> bool:
+        return self.reached(target) and steps >= RETRY_GROWTH * max(self.greedy_misses, default=0)
 
     def get_state(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -171,7 +171,8 @@ class Trainer:
                 for callback in callbacks:
                     callback.record(progress)
             answers = [callback.after_update(progress) for callback in callbacks]
-            if not progress.stopped_by and any(x is True or x is np.True_ for x in answers):
+            could_go_on = progress.stopped_by in (None, "target_return")
+            if could_go_on and any(x is True or x is np.True_ for x in answers):
                 progress = dataclasses.replace(progress, stopped_by="hook")
             if progress.stopped_by:
                 return progress, cut
@@ -192,7 +193,7 @@ class Trainer:
             solved=scores.reached(self.goal(rules)),
             update=stats,
             stopped_by="target_return"
-            if scores.reached(target)
+            if scores.may_stop_at(target, self.learner.steps)
             else rules.limit_met(self.totals()),
             info=mean_info(scores.infos),
         )
