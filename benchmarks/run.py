@@ -50,7 +50,8 @@ def draw(env: str, sides: dict[str, list], path: Path) -> None:
     for colour, (side, curves) in enumerate(sides.items()):
         for index, curve in enumerate(curves):
             label = None if index else NAMES.get(side, side)
-            axes.plot(*np.array(curve).T, f"C{colour}", linewidth=0.9, alpha=0.8, label=label)
+            style = {"linewidth": 0.9, "alpha": 0.8, "zorder": -colour}  # The first side on top.
+            axes.plot(*np.array(curve).T, f"C{colour}", label=label, **style)
     axes.set(title=env, xlabel="env steps", ylabel="mean of the last 100 returns")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
