@@ -8,10 +8,12 @@ from tests.toy_envs import OneShot
 from tfreinforce import ReinforceAgent, load_policy
 from tfreinforce.training.selection import choose_weights
 
+PAYS_ITS_ARM = partial(OneShot, TWO, TWO, lambda observation, arm: arm)
+
 
 @pytest.mark.parametrize(("final_arm", "exported"), [(1, "final"), (0, "average")])
 def test_a_solved_runs_export_must_reach_the_target_greedily(final_arm, exported):
-    agent = ReinforceAgent(lambda: OneShot(TWO, TWO, lambda observation, arm: arm), seed=0)
+    agent = ReinforceAgent(PAYS_ITS_ARM, seed=0)
     for name, arm in [("best", 0), ("average", 1), (None, final_arm)]:
         agent.policy.head.bias.assign(10 * np.eye(2)[arm])
         if name:
@@ -50,8 +52,7 @@ def test_no_evaluation_plays_the_episodes_that_chose_the_policy():
 
 def near_even(greedy_arm):
     """Sampling earns about 0.5, and greedy play earns `greedy_arm`. It learns next to nothing."""
-    env = partial(OneShot, TWO, TWO, lambda observation, arm: arm)
-    agent = ReinforceAgent(env, seed=0, horizon=8, lanes=2, learning_rate=1e-9, **QUICK)
+    agent = ReinforceAgent(PAYS_ITS_ARM, seed=0, horizon=8, lanes=2, learning_rate=1e-9, **QUICK)
     uniform(agent).policy.head.bias.assign(0.01 * np.eye(2)[greedy_arm])
     return agent
 
@@ -91,5 +92,4 @@ def test_greedy_misses_outlast_an_interruption(tmp_path):
     agent = near_even(0)
     with pytest.raises(KeyboardInterrupt):
         agent.train(target_return=0.2, out=tmp_path, on_update=interrupt)
-    env = partial(OneShot, TWO, TWO, lambda observation, arm: arm)
-    assert ReinforceAgent.resume(tmp_path, env).steps == 240
+    assert ReinforceAgent.resume(tmp_path, PAYS_ITS_ARM).steps == 240
