@@ -43,13 +43,9 @@ def better_peer(name: str, task: Task) -> tuple[str, list[dict]]:
 def against_peers(tasks: dict[str, Task]) -> Rows:
     for name, task in tasks.items():
         mine, (algorithm, theirs) = on_seeds(untuned.half_budget, name), better_peer(name, task)
-        share = mean(mine, "cpu_seconds") / mean(theirs, "cpu_seconds")
-        yield (
-            name,
-            scores(mine),
-            f"{algorithm.upper()}: {scores(theirs)}",
-            f"{share:.2f} of its CPU",
-        )
+        yield name, scores(mine), f"{algorithm.upper()}: {scores(theirs)}", ""
+        own, other = mean(mine, "cpu_seconds"), mean(theirs, "cpu_seconds")
+        yield f"{name}: CPU seconds", spread([own]), spread([other]), f"{other / own:.2f}×"
 
 
 def field() -> Rows:
