@@ -50,6 +50,19 @@ def test_no_evaluation_plays_the_episodes_that_chose_the_policy():
     assert len(choosing) == 17 and choosing & set(seeds) == {None}
 
 
+def test_both_rounds_count_and_play_different_episodes():
+    seeds, rewards = [], iter([0, 4] * 8 + [1.4] * 64)  # The second round alone would miss.
+
+    class Seeded(OneShot):
+        def reset(self, *, seed=None, options=None):
+            seeds.append(seed)
+            return super().reset(seed=seed)
+
+    agent = ReinforceAgent(lambda: Seeded(TWO, TWO, lambda *_: next(rewards)), seed=0)
+    assert choose_weights(agent._trainer, agent.options, reached=1.5, can_go_on=True) == "final"
+    assert len(set(seeds) - {None}) == 2 * 16
+
+
 def near_even(greedy_arm):
     """Sampling earns about 0.5, and greedy play earns `greedy_arm`. It learns next to nothing."""
     agent = ReinforceAgent(PAYS_ITS_ARM, seed=0, horizon=8, lanes=2, learning_rate=1e-9, **QUICK)

@@ -70,9 +70,7 @@ class Evaluation:
     @property
     def confidence_interval(self) -> tuple[float, float]:
         """95%, for the mean, by Student's t. NaN for a single episode."""
-        count = len(self.returns)
-        half = t_975(max(count - 1, 1)) * self.std_return / math.sqrt(count)
-        return self.mean_return - half, self.mean_return + half
+        return confidence_interval(self.returns)
 
     def __repr__(self) -> str:
         return f"<Evaluation: {self}>"
@@ -189,6 +187,14 @@ def never_ended(count: int, limit: int) -> str:
         f"{count} episodes were cut because one had not ended after {limit:,} steps. Wrap the env "
         "in gymnasium.wrappers.TimeLimit, or raise max_episode_steps."
     )
+
+
+def confidence_interval(returns: Sequence[float]) -> tuple[float, float]:
+    if (count := len(returns)) < 2:
+        return math.nan, math.nan
+    mean = float(np.mean(returns))
+    half = t_975(count - 1) * float(np.std(returns, ddof=1)) / math.sqrt(count)
+    return mean - half, mean + half
 
 
 def t_975(freedom: int) -> float:

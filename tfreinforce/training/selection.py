@@ -1,15 +1,16 @@
 """Chooses among the final weights and their snapshots."""
 
 from dataclasses import replace
+from statistics import fmean
 
 from tfreinforce.config import Options
-from tfreinforce.training.evaluation import Evaluation, EvaluationPlan
+from tfreinforce.training.evaluation import Evaluation, EvaluationPlan, confidence_interval
 from tfreinforce.training.evaluator import evaluate_agent
 from tfreinforce.training.trainer import Trainer
 
 # No evaluation that a user asks for plays these episodes, which would flatter their winner.
 PLAYOFF = EvaluationPlan(episodes=64, log_info=(), purpose="selection")
-FIRST_ROUND = replace(PLAYOFF, episodes=16)  # Enough where the final weights are well ahead.
+FIRST_ROUND = replace(PLAYOFF, episodes=16, seed=1)  # Enough for weights that are well ahead.
 MAX_GREEDY_MISSES = 3  # On some tasks, only a policy that samples can reach the target.
 
 
@@ -33,13 +34,15 @@ def choose_weights(
     def play(name: str, plan: EvaluationPlan = PLAYOFF) -> Evaluation:
         return evaluate_agent(trainer, options, plan, weights=snapshots.get(name))
 
+    returns: list[float] = []
     for plan in [PLAYOFF] if reached is None else [FIRST_ROUND, PLAYOFF]:
         final = play("final", plan)
         if reached is None:
             break
-        if final.confidence_interval[0] >= reached:
+        returns += final.returns
+        if confidence_interval(returns)[0] >= reached:
             return "final"
-        if can_go_on and final.mean_return < reached:
+        if can_go_on and fmean(returns) < reached:
             scores.greedy_misses.append(trainer.learner.steps)
             return None
     means = {"final": final.mean_return} | {x: play(x).mean_return for x in sorted(snapshots)}
