@@ -35,15 +35,20 @@ def test_weights_that_are_well_ahead_play_few_episodes(target, episodes):
     assert len(played) == episodes
 
 
-def test_no_evaluation_plays_the_episodes_that_chose_the_policy():
-    seeds = []
+def noting_resets(seeds, reward):
+    """An agent whose envs add each reset's seed to `seeds`."""
 
     class Seeded(OneShot):
         def reset(self, *, seed=None, options=None):
             seeds.append(seed)
             return super().reset(seed=seed)
 
-    agent = ReinforceAgent(lambda: Seeded(TWO, TWO, lambda observation, arm: 1), seed=0)
+    return ReinforceAgent(lambda: Seeded(TWO, TWO, reward), seed=0)
+
+
+def test_no_evaluation_plays_the_episodes_that_chose_the_policy():
+    seeds = []
+    agent = noting_resets(seeds, lambda observation, arm: 1)
     choose_weights(agent._trainer, agent.options, reached=1)
     choosing, seeds[:] = set(seeds), []
     agent.evaluate()
@@ -52,13 +57,7 @@ def test_no_evaluation_plays_the_episodes_that_chose_the_policy():
 
 def test_both_rounds_count_and_play_different_episodes():
     seeds, rewards = [], iter([0, 4] * 8 + [1.4] * 64)  # The second round alone would miss.
-
-    class Seeded(OneShot):
-        def reset(self, *, seed=None, options=None):
-            seeds.append(seed)
-            return super().reset(seed=seed)
-
-    agent = ReinforceAgent(lambda: Seeded(TWO, TWO, lambda *_: next(rewards)), seed=0)
+    agent = noting_resets(seeds, lambda *_: next(rewards))
     assert choose_weights(agent._trainer, agent.options, reached=1.5, can_go_on=True) == "final"
     assert len(set(seeds) - {None}) == 2 * 16
 
