@@ -45,7 +45,7 @@ def main(names: tuple[str, ...], curves: Path | None, first_seed: int) -> None:
 
 def draw(env: str, sides: dict[str, list], path: Path) -> None:
     """One line for each run."""
-    figure = Figure(figsize=(5.7, 3.2), dpi=90, layout="constrained")
+    figure = Figure(figsize=(5.7, 3.6), dpi=90, layout="constrained")
     axes = figure.subplots()
     for colour, (side, curves) in enumerate(sides.items()):
         for index, curve in enumerate(curves):
@@ -55,7 +55,7 @@ def draw(env: str, sides: dict[str, list], path: Path) -> None:
     axes.set(title=env, xlabel="env steps", ylabel="mean of the last 100 returns")
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="lower right")
+    figure.legend(frameon=False, loc="outside lower center", ncols=2)
     figure.savefig(path)
 
 
