@@ -70,6 +70,8 @@ def exact_problems() -> Rows:
         runs = on_seeds(gap_closed, problem)
         closed = spread([run["closed"] for run in runs], statistics.fmean)
         usual, best = runs[0]["usual"], runs[0]["best"]
+        ours = statistics.fmean(run["ours"] for run in runs)
+        yield f"{problem.__name__}: return", f"{ours:.1f}", "", ""
         yield f"{problem.__name__}: share of the way from {usual:.1f} to {best:.1f}", closed, "", ""
 
 

@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections.abc import Iterable
 from itertools import batched, product
 
 from field_tasks import Task
@@ -28,14 +29,19 @@ def game(title: str) -> EnvDescription:
     return EnvDescription(f"ALE/{title}-v5", {"repeat_action_probability": 0.0}).as_usual()
 
 
-def pong_score(seed: int) -> float:
-    agent, _ = trained(pong_env(), seed, 500_000)
-    return agent.evaluate(GAMES, deterministic=False).mean_return
+def cpu_minutes(runs: Iterable[dict]) -> str:
+    return spread([run["cpu_seconds"] / 60 for run in runs])
+
+
+def pong_score(seed: int) -> dict:
+    agent, run = trained(pong_env(), seed, 500_000)
+    return run | {"score": agent.evaluate(GAMES, deterministic=False).mean_return}
 
 
 def pong() -> Rows:
-    for seed, score in zip(seeds(), on_seeds(pong_score), strict=True):
-        yield f"after 500k steps, seed {seed}", f"{score:.1f}", "", ""
+    runs = on_seeds(pong_score)
+    yield "after 500k steps", spread([run["score"] for run in runs], statistics.fmean), "", ""
+    yield "CPU minutes", cpu_minutes(runs), "", ""
 
 
 def timed_pong(seed: int, seconds: int) -> dict:
@@ -102,6 +108,7 @@ def minatar() -> Rows:
     runs = in_processes(grid_score, product(MINATAR, seeds()))
     for (title, published), own in zip(MINATAR.items(), batched(runs, 3, strict=True), strict=True):
         yield title, spread([run["score"] for run in own], statistics.fmean), str(published), ""
+        yield f"{title}: CPU minutes", cpu_minutes(own), "", ""
 
 
 SUITES = {suite.__name__: suite for suite in (pong, pong_speed, atari, minatar)}
