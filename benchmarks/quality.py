@@ -36,7 +36,7 @@ def presets() -> Rows:
 
 def monte_carlo() -> Rows:
     config = HERE.parent / "examples/lander_monte_carlo.toml"
-    runs = each(lambda seed: command("LunarLander-v3", seed, "--config", config), seeds(10))
+    runs = each(lambda seed: command("LunarLander-v3", seed, "--config", config, *ALONE), seeds(10))
     yield "lander, Monte Carlo: solved", solved(runs), "", ""
     yield "lander, Monte Carlo: steps", spread([run["steps"] for run in runs]), "", ""
 
