@@ -19,8 +19,8 @@ RL_ZOO = {  # Greedy returns of PPO, as RL Baselines3 Zoo publishes them.
 ALONE = ("--workers", 0)
 
 
-def trained(env: str, count: int, *options: object) -> list[dict]:
-    return each(lambda seed: command(env, seed, *options, *ALONE, episodes=100), seeds(count))
+def trained(env: str, count: int, *options: object, episodes: int = 0) -> list[dict]:
+    return each(lambda seed: command(env, seed, *options, *ALONE, episodes=episodes), seeds(count))
 
 
 def greedy(runs: list[dict]) -> str:
@@ -30,13 +30,13 @@ def greedy(runs: list[dict]) -> str:
 def presets() -> Rows:
     for env, published in RL_ZOO.items():
         budget = load_preset(env)["steps"]
-        runs = trained(env, 3, "--steps", budget)
+        runs = trained(env, 3, "--steps", budget, episodes=100)
         yield f"{env}, {budget:,} steps", greedy(runs), str(published), ""
 
 
 def monte_carlo() -> Rows:
     config = HERE.parent / "examples/lander_monte_carlo.toml"
-    runs = each(lambda seed: command("LunarLander-v3", seed, "--config", config, *ALONE), seeds(10))
+    runs = trained("LunarLander-v3", 10, "--config", config)
     yield "lander, Monte Carlo: solved", solved(runs), "", ""
     yield "lander, Monte Carlo: steps", spread([run["steps"] for run in runs]), "", ""
 
