@@ -39,6 +39,8 @@ def monte_carlo() -> Rows:
     runs = trained("LunarLander-v3", 10, "--config", config)
     yield "lander, Monte Carlo: solved", solved(runs), "", ""
     yield "lander, Monte Carlo: steps", spread([run["steps"] for run in runs]), "", ""
+    if unsolved := [run["mean_return"] for run in runs if not run["solved"]]:
+        yield "lander, Monte Carlo: the unsolved runs' returns", spread(unsolved), "", ""
 
 
 def textbook() -> Rows:
