@@ -6,7 +6,6 @@ usage: tasks.py TASK SEED  (a task is one of the functions below; minigrid needs
 import json
 import runpy
 import sys
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -66,21 +65,17 @@ def memoryless(seed: str) -> dict:
     return hidden_velocities(seed, recurrent=None)
 
 
+def example(name: str) -> dict[str, Any]:
+    return runpy.run_path(str(Path(__file__).parent.parent / "examples" / name))
+
+
 def lakes(*seeds: str) -> dict:
-    """examples/outcome_rule.py, for each seed."""
-    env, runs = partial(gym.make, "FrozenLake-v1", is_slippery=False), []
-    options = {"optimizer": "adam", "learning_rate": 3e-3, "decay_steps": None}
-    options |= {"lanes": 64, "entropy_bonus": 0, "activation": "tanh", "layer_norm": False}
-    for seed in seeds:
-        agent = ReinforceAgent(env, seed=int(seed), returns="outcome", baseline="none", **options)
-        agent.train(150_000, progress=False)
-        runs.append({"solved": agent.evaluate(1).mean_return == 1})
-    return {"runs": runs}
+    main = example("outcome_rule.py")["main"]
+    return {"runs": [{"solved": main(int(seed)) == 1} for seed in seeds]}
 
 
 def inventory(seed: str) -> dict:
-    example = runpy.run_path(str(Path(__file__).parent.parent / "examples/inventory.py"))
-    return example["compare"](int(seed))
+    return example("inventory.py")["compare"](int(seed))
 
 
 if __name__ == "__main__":
